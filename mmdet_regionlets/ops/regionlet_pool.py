@@ -1,0 +1,144 @@
+"""Regionlet sampling, gate and pool as one operator.
+
+Shapes: ``R`` RoIs, ``K`` regions in each, ``P`` regionlets in a region, ``C`` channels.
+"""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from .cpu import regionlet_pool as cpu
+from .sources import Sources
+
+GATES = ('spatial', 'channel', None)
+POOLS = ('max', 'avg')
+
+
+def regionlet_pool(
+    sources: Sources,
+    points: Tensor,
+    gate: str | None = None,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    pool: str = 'max',
+) -> Tensor:
+    """Sample ``V`` at ``points``, weigh it by ``sigmoid(FC(V))``, and pool each region.
+
+    Args:
+        sources: The maps. Sampling is bilinear, and reads zero outside them.
+        points: ``(R, K, P, 2)``, x and y in cell coordinates. One that is not finite reads zero.
+        gate: The axis that the FC layer mixes: ``'spatial'`` (``P``), ``'channel'`` (``C``) or none.
+        weight, bias: That layer's parameters.
+        pool: ``'max'`` or ``'avg'`` over ``P``.
+
+    Returns:
+        ``(R, K, C)``, in the maps' dtype.
+    """
+    _check(sources, points, gate, weight, bias, pool)
+    if not points.is_cpu:
+        return regionlet_pool_reference(sources, points, gate, weight, bias, pool)
+    maps, points = sources.widened(), points.to(sources.dtype)
+    no_weight = points.new_empty(0, 0)
+    if weight is None or bias is None:
+        weight, bias = no_weight, points.new_empty(0)
+    weight, bias = weight.to(points), bias.to(points)
+    if gate == 'channel':  # Mixing channels commutes with sampling, so it is done once, on the map.
+        maps += [F.linear(level.movedim(1, -1), weight).movedim(-1, 1).to(points) for level in maps]
+        weight = no_weight
+    out = _forward(maps, sources.levels, sources.images, points, gate, weight, bias, pool == 'max')
+    return out.to(sources.maps[0].dtype)
+
+
+def regionlet_pool_reference(
+    sources: Sources,
+    points: Tensor,
+    gate: str | None = None,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    pool: str = 'max',
+) -> Tensor:
+    """`regionlet_pool` in plain PyTorch, on any device."""
+    values = sample(sources, points)
+    values = values * gate_values(values, gate, weight, bias)
+    return (values.max(2).values if pool == 'max' else values.mean(2)).to(sources.maps[0].dtype)
+
+
+def sample(sources: Sources, points: Tensor) -> Tensor:
+    """``(R, K, P, C)``. Unlike ``grid_sample``, this has a deterministic backward pass on CUDA."""
+    maps = sources.widened()
+    table = torch.cat([level.movedim(1, -1).flatten(0, 2) for level in maps])
+    counts = sources.levels.new_tensor([level[:, 0].numel() for level in maps])
+    height, width = sources.sizes().T[..., None, None, None]
+    start = (counts.cumsum(0) - counts)[sources.levels, None, None, None]
+    start = start + sources.images[:, None, None, None] * height * width
+
+    points = points.to(sources.dtype).nan_to_num(-2, -2, -2).clamp(-2, 2**30)[..., None, :]
+    corners = points.detach().floor() + points.new_tensor([[0, 0], [1, 0], [0, 1], [1, 1]])
+    fraction = points - corners[..., :1, :]
+    along = torch.where(corners > corners[..., :1, :], fraction, 1 - fraction)
+    column, row = corners.long().unbind(-1)
+    inside = (column >= 0) & (column < width) & (row >= 0) & (row < height)
+    index = start + (row * width + column) * inside
+    taps = along[..., 0] * along[..., 1] * inside
+    values = F.embedding_bag(index.reshape(-1, 4), table, per_sample_weights=taps.reshape(-1, 4), mode='sum')
+    return values.view(*index.shape[:3], table.shape[1])
+
+
+def gate_values(values: Tensor, gate: str | None, weight: Tensor | None, bias: Tensor | None) -> Tensor:
+    """The gate of each of the ``(R, K, P, C)`` sampled values."""
+    if weight is None or bias is None:
+        return values.new_ones(()).expand_as(values)
+    axis = 2 if gate == 'spatial' else 3
+    with torch.autocast(values.device.type, enabled=False):
+        return F.linear(values.movedim(axis, -1), weight.to(values), bias.to(values)).movedim(-1, axis).sigmoid()
+
+
+def _check(
+    sources: Sources, points: Tensor, gate: str | None, weight: Tensor | None, bias: Tensor | None, pool: str
+) -> None:
+    if gate not in GATES or pool not in POOLS:
+        raise ValueError(f'gate must be one of {GATES} and pool one of {POOLS}, not {gate!r} and {pool!r}')
+    if points.ndim != 4 or points.shape[3] != 2 or points.shape[2] == 0:
+        raise ValueError(f'points must be (R, K, P, 2) with P > 0, not {tuple(points.shape)}')
+    sources.check(len(points))
+    size = points.shape[2] if gate == 'spatial' else sources.maps[0].shape[1]
+    expected = [(size, size), (size,)] if gate else [None, None]
+    given = [None if tensor is None else tuple(tensor.shape) for tensor in (weight, bias)]
+    if given != expected:
+        raise ValueError(f'gate={gate!r} takes a weight and a bias of shapes {expected}, not {given}')
+
+
+# In both ops, `maps` is followed by the maps of logits where the gate is 'channel'.
+_forward = torch.library.custom_op('mmdet_regionlets::regionlet_pool', cpu.forward, mutates_args=(), device_types='cpu')
+_backward = torch.library.custom_op(
+    'mmdet_regionlets::regionlet_pool_backward', cpu.backward, mutates_args=(), device_types='cpu'
+)
+
+
+@_forward.register_fake
+def _(maps: list[Tensor], levels: Tensor, images: Tensor, points: Tensor, *settings: Any) -> Tensor:
+    return points.new_empty(*points.shape[:2], maps[0].shape[1])
+
+
+@_backward.register_fake
+def _(
+    grad: Tensor, maps: list[Tensor], levels: Tensor, images: Tensor, points: Tensor,
+    gate: str | None, weight: Tensor, bias: Tensor, maximum: bool,
+) -> list[Tensor]:  # fmt: skip
+    return [grad.new_empty(like.shape) for like in (points, weight, bias, *(level.movedim(1, -1) for level in maps))]
+
+
+def _save(ctx: Any, inputs: tuple, output: Tensor) -> None:
+    maps, levels, images, points, ctx.gate, weight, bias, ctx.maximum = inputs
+    ctx.save_for_backward(levels, images, points, weight, bias, *maps)
+
+
+def _differentiate(ctx: Any, grad: Tensor) -> tuple:
+    levels, images, points, weight, bias, *maps = ctx.saved_tensors
+    points, weight, bias, *maps = _backward(grad, maps, levels, images, points, ctx.gate, weight, bias, ctx.maximum)
+    return [level.movedim(-1, 1) for level in maps], None, None, points, None, weight, bias, None
+
+
+_forward.register_autograd(_differentiate, setup_context=_save)

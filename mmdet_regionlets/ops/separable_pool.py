@@ -1,0 +1,102 @@
+"""Pooling whose weights factor into a part for y and a part for x: ``Σ_t W_y,t X W_x,tᵀ``.
+
+RoIAlign and both Gaussian poolings are this operator with other weights.
+
+Shapes: ``R`` RoIs, ``T`` terms of the sum, ``B`` bins along an axis, ``L`` cells in a bin's window.
+"""
+
+from typing import Any, NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from .cpu import separable_pool as cpu
+from .sources import Sources
+
+
+class Windows(NamedTuple):
+    """The weights along one axis. Cells off the map read zero."""
+
+    starts: Tensor
+    """``(R, B)`` int64: the first cell of each bin's window."""
+    weights: Tensor
+    """``(R, T, B, L)``."""
+
+    def dense(self, size: int) -> Tensor:
+        """``(R, T, B, size)``: the weight of every cell of the axis."""
+        length = self.weights.shape[3]
+        index = torch.arange(size, device=self.starts.device) - self.starts[:, None, :, None]
+        index = index.masked_fill((index < 0) | (index >= length), length)
+        return F.pad(self.weights, (0, 1)).gather(3, index.expand(-1, self.weights.shape[1], -1, -1))
+
+
+def separable_pool(sources: Sources, y: Windows, x: Windows) -> Tensor:
+    """``(R, C, B_y, B_x)``, channels-last, in the maps' dtype. Differentiable in maps and weights."""
+    sources.check(len(y.starts))
+    for starts, weights in (y, x):
+        expected = (len(y.starts), y.weights.shape[1], starts.shape[-1])
+        if starts.dtype != torch.int64 or starts.shape != expected[::2] or weights.shape[:-1] != expected:
+            shapes = [tuple(tensor.shape) for tensor in (*y, *x)]
+            raise ValueError(f'windows must be int64 (R, B) and (R, T, B, L) with one R and one T, not {shapes}')
+    if y.weights.shape[1] == 0:
+        raise ValueError('windows need at least one term')
+    if not y.starts.is_cpu:
+        return separable_pool_reference(sources, y, x)
+    windows = y.starts, y.weights.to(sources.dtype), x.starts, x.weights.to(sources.dtype)
+    return _forward(sources.widened(), sources.levels, sources.images, *windows).movedim(-1, 1).to(sources.maps[0].dtype)
+
+
+def separable_pool_reference(sources: Sources, y: Windows, x: Windows) -> Tensor:
+    """`separable_pool` as two dense products, on any device."""
+    maps = sources.widened()
+    out = maps[0].new_zeros(len(y.starts), y.starts.shape[1], x.starts.shape[1], maps[0].shape[1])
+    for level, batch in enumerate(maps):
+        for image, feature_map in enumerate(batch):
+            (rois,) = torch.where((sources.levels == level) & (sources.images == image))
+            along_y, along_x = (
+                Windows(starts[rois], weights[rois].to(out)).dense(size)
+                for (starts, weights), size in zip((y, x), feature_map.shape[1:], strict=True)
+            )
+            with torch.autocast(out.device.type, enabled=False):
+                lines = torch.einsum('rtih,chw->rtiwc', along_y, feature_map)
+                out[rois] = torch.einsum('rtjw,rtiwc->rijc', along_x, lines)
+    return out.movedim(-1, 1).to(sources.maps[0].dtype)
+
+
+_forward = torch.library.custom_op('mmdet_regionlets::separable_pool', cpu.forward, mutates_args=(), device_types='cpu')
+_backward = torch.library.custom_op(
+    'mmdet_regionlets::separable_pool_backward', cpu.backward, mutates_args=(), device_types='cpu'
+)
+
+
+@_forward.register_fake
+def _(
+    maps: list[Tensor], levels: Tensor, images: Tensor,
+    y_starts: Tensor, y_weights: Tensor, x_starts: Tensor, x_weights: Tensor,
+) -> Tensor:  # fmt: skip
+    return y_weights.new_empty(*y_starts.shape, x_starts.shape[1], maps[0].shape[1])
+
+
+@_backward.register_fake
+def _(
+    grad: Tensor, maps: list[Tensor], levels: Tensor, images: Tensor,
+    y_starts: Tensor, y_weights: Tensor, x_starts: Tensor, x_weights: Tensor, y_learns: bool, x_learns: bool,
+) -> list[Tensor]:  # fmt: skip
+    shapes = [y_weights.shape if y_learns else (0, 0, 0, 0), x_weights.shape if x_learns else (0, 0, 0, 0)]
+    return [grad.new_empty(shape) for shape in shapes + [level.movedim(1, -1).shape for level in maps]]
+
+
+def _save(ctx: Any, inputs: tuple, output: Tensor) -> None:
+    ctx.save_for_backward(*inputs[1:], *inputs[0])
+
+
+def _differentiate(ctx: Any, grad: Tensor) -> tuple:
+    saved = ctx.saved_tensors
+    y_learns, x_learns = ctx.needs_input_grad[4], ctx.needs_input_grad[6]
+    grad_y, grad_x, *maps = _backward(grad, list(saved[6:]), *saved[:6], y_learns, x_learns)
+    grad_y, grad_x = grad_y if y_learns else None, grad_x if x_learns else None
+    return [level.movedim(-1, 1) for level in maps], None, None, None, grad_y, None, grad_x
+
+
+_forward.register_autograd(_differentiate, setup_context=_save)

@@ -1,0 +1,55 @@
+"""The feature maps that RoI operators read, and the rules that they all share.
+
+Coordinates: pixel ``i`` covers ``[i, i + 1)``, and cell ``j`` of a map with stride ``s`` has its centre
+at ``(j + 0.5) s``. In *cell coordinates* that centre is ``j``. ``y`` points down.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+_FAR = 1e7  # Pixels. No image reaches it, and its square is finite in float32.
+
+
+class Sources(NamedTuple):
+    """Which map each of ``R`` RoIs reads."""
+
+    maps: Sequence[Tensor]
+    """One ``(N, C, H, W)`` tensor a level. Channels-last is read without a copy."""
+    levels: Tensor
+    """``(R,)`` int64 indices into ``maps``."""
+    images: Tensor
+    """``(R,)`` int64 indices into the batch."""
+
+    @property
+    def dtype(self) -> torch.dtype:
+        """The dtype of geometry and arithmetic: never less than float32."""
+        return torch.promote_types(self.maps[0].dtype, torch.float32)
+
+    def widened(self) -> list[Tensor]:
+        return [feature_map.to(self.dtype) for feature_map in self.maps]
+
+    def sizes(self) -> Tensor:
+        """``(R, 2)``: the height and width of each RoI's map."""
+        return self.levels.new_tensor([feature_map.shape[2:] for feature_map in self.maps])[self.levels]
+
+    def check(self, rois: int) -> None:
+        """The kernels do not check their offsets, so shapes are checked here."""
+        shapes = [tuple(feature_map.shape) for feature_map in self.maps]
+        if not shapes or any(len(s) != 4 or s[:2] != shapes[0][:2] or 0 in s[1:] for s in shapes):
+            raise ValueError(f'feature maps must be non-empty (N, C, H, W) with one N and one C, not {shapes}')
+        for name, index in (('levels', self.levels), ('images', self.images)):
+            if index.shape != (rois,) or index.dtype != torch.int64:
+                raise ValueError(f'{name} must be int64 of shape ({rois},), not {index.dtype} {tuple(index.shape)}')
+
+
+def finite_boxes(boxes: Tensor) -> Tensor:
+    """Boxes that geometry cannot overflow on. One that is not finite becomes a point far off the map."""
+    return torch.where(boxes.isfinite().all(-1, keepdim=True), boxes.clamp(-_FAR, _FAR), -_FAR)
+
+
+def to_cell_coordinates(boxes: Tensor, strides: Tensor | float) -> Tensor:
+    """``(R, 4)`` boxes in pixels, on maps of the given stride (a number, or ``(R, 1)``)."""
+    return finite_boxes(boxes) / strides - 0.5
