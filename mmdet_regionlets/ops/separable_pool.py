@@ -44,7 +44,9 @@ def separable_pool(sources: Sources, y: Windows, x: Windows) -> Tensor:
     if not y.starts.is_cpu:
         return separable_pool_reference(sources, y, x)
     windows = y.starts, y.weights.to(sources.dtype), x.starts, x.weights.to(sources.dtype)
-    return _forward(sources.widened(), sources.levels, sources.images, *windows).movedim(-1, 1).to(sources.maps[0].dtype)
+    return (
+        _forward(sources.widened(), sources.levels, sources.images, *windows).movedim(-1, 1).to(sources.maps[0].dtype)
+    )
 
 
 def separable_pool_reference(sources: Sources, y: Windows, x: Windows) -> Tensor:

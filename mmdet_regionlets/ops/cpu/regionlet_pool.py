@@ -250,7 +250,9 @@ def forward(
     channels = maps[0].shape[1]
     out = points.new_empty(*points.shape[:2], launch.padded(channels))
     outputs: list[tuple[Tensor, ...]] = [(out,)] * _depth(maps, gate)
-    _launch(_forward, launch.task_count(len(points)), maps, levels, images, points, gate, weight, bias, maximum, outputs)
+    _launch(
+        _forward, launch.task_count(len(points)), maps, levels, images, points, gate, weight, bias, maximum, outputs
+    )
     return launch.crop_lanes(out, channels)
 
 

@@ -1,0 +1,14 @@
+from pathlib import Path
+
+from ..datasets.shapes import write_shapes
+from ..paths import StrPath
+from .training import Run, train
+
+
+def demo(data: StrPath | None = None) -> Run:
+    """Train the smallest recipe on ``data`` or, with none, a tiny detector on generated shapes."""
+    if data is not None:
+        return train('regionlets-small', data)
+    shapes = Path('work_dirs', 'shapes')
+    write_shapes(shapes)
+    return train('regionlets-demo', shapes)

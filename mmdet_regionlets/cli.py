@@ -1,0 +1,215 @@
+"""The ``regionlets`` command. PyTorch is imported only by the verbs that need it."""
+
+import argparse
+import importlib
+import json
+import os
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from . import __version__
+from .errors import UserError
+from .run_folder import SHOWN_SCORE, new_folder
+
+_WEIGHTS = 'a weights file, a run folder or a published name'
+_MOST_PROBLEMS = 20  # Of one kind, in the text that `check` prints.
+
+_OPTIONS: dict[str, dict[str, Any]] = {
+    '--data': dict(metavar='DIR', help='a folder of images with VOC, COCO or YOLO labels'),
+    '--exif': dict(choices=['raw', 'turned'], help='the frame of boxes on images that EXIF turns, where no file tells'),
+    '--work-dir': dict(metavar='DIR', help='the folder for this run (default: a new one in work_dirs/)'),
+    '--zoo': dict(metavar='DIR|URL', help='a zoo of published weights (default: $REGIONLETS_ZOO, or your own)'),
+    '--config': dict(help='a config to use in place of the one stored in the weights'),
+    '--cfg-options': dict(
+        nargs='+', action='extend', metavar='KEY=VALUE', help='settings to override, as in MMDetection'
+    ),
+    '--launcher': dict(
+        choices=['none', 'pytorch', 'slurm', 'mpi'], default='none', help='set by the tools/*.sh scripts'
+    ),
+    '--local-rank': dict(type=int, help=argparse.SUPPRESS),
+    '--local_rank': dict(type=int, help=argparse.SUPPRESS),
+    '--verbose': dict(action='store_true', help="print MMDetection's whole log"),
+    '--json': dict(action='store_true', help='print JSON'),
+}
+_RUN_OPTIONS = '--data --exif --work-dir --cfg-options --launcher --local-rank --local_rank --verbose'
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> Any:
+        self.exit(2, f'error: {message}; see `{self.prog} --help`\n')
+
+    def share(self, names: str) -> None:
+        for name in names.split():
+            self.add_argument(name, **_OPTIONS[name])
+
+
+def _add_test_options(parser: _Parser) -> None:
+    parser.share(f'{_RUN_OPTIONS} --zoo')
+    parser.add_argument('--split', help="the split to test on, or 'all'")
+    parser.add_argument('--out', metavar='FILE.pkl', help="write the detections in MMDetection's format")
+    parser.add_argument('--show', action='store_true', help='show each result in a window')
+    parser.add_argument('--show-dir', metavar='DIR', help='write each result as a picture')
+    parser.add_argument('--wait-time', type=float, default=2, help='seconds to show each result')
+    parser.add_argument('--tta', action='store_true', help='also test on flipped images, and merge')
+
+
+def _parser() -> _Parser:
+    parser = _Parser(
+        prog='regionlets', description='Train and run Deep Regionlets and decoupled RoI pooling detectors.'
+    )
+    parser.add_argument('--version', action='version', version=__version__)
+    verbs = parser.add_subparsers(required=True, metavar='VERB')
+
+    def verb(name: str, run: Callable[..., Any], summary: str) -> _Parser:
+        sub = verbs.add_parser(name, help=summary, description=summary)
+        sub.set_defaults(run=run)
+        return sub
+
+    sub = verb('train', _call('training', 'train'), 'train a detector')
+    sub.add_argument('config', help='a config file or a zoo name, such as regionlets-small')
+    sub.share(_RUN_OPTIONS)
+    sub.add_argument('--resume', nargs='?', const=True, default=False, metavar='FILE', help='go on with a stopped run')
+    sub.add_argument('--amp', action='store_true', help='mixed precision: fp16 on GPUs, bf16 on CPUs')
+    sub.add_argument('--auto-scale-lr', action='store_true', help="scale the rate to the batch (the zoo's configs do)")
+
+    sub = verb('test', _call('testing', 'test'), 'measure AP')
+    sub.add_argument('weights', help=_WEIGHTS)
+    sub.share('--config')
+    _add_test_options(sub)
+
+    sub = verb('predict', _predict, 'detect objects; write pictures and JSON')
+    sub.add_argument('weights', help=_WEIGHTS)
+    sub.add_argument('images', nargs='+', metavar='IMAGE|FOLDER')
+    sub.add_argument('--out', metavar='DIR', help='the folder for the results (default: a new one in work_dirs/)')
+    sub.add_argument('--regions', action='store_true', help="draw each detection's learned regions")
+    sub.add_argument('--min-score', type=float, default=SHOWN_SCORE, help='default: %(default)s')
+    sub.add_argument('--device', help='such as cpu or cuda:1 (default: a GPU, if there is one)')
+    sub.share('--config --zoo --cfg-options')
+
+    sub = verb('check', _check, 'report the classes, counts and problems of a data folder')
+    sub.add_argument('data', metavar='DIR')
+    sub.share('--exif --json')
+
+    sub = verb('publish', _call('publishing', 'publish'), "add a run's weights to a zoo")
+    sub.add_argument('run_dir', metavar='RUN_DIR')
+    sub.add_argument('--name', help="the name in the zoo (default: the run folder's)")
+    sub.share('--zoo --data')
+
+    verb('zoo', _zoo, 'list configs and published weights').share('--zoo --json')
+    verb('demo', _call('demo', 'demo'), 'train a small detector on generated shapes, or on --data').share('--data')
+    return parser
+
+
+def _call(module: str, name: str) -> Callable[..., None]:
+    def run(**arguments: Any) -> None:
+        getattr(importlib.import_module(f'.apis.{module}', __package__), name)(**arguments)
+
+    return run
+
+
+def _predict(out: str | None, **arguments: Any) -> bool:
+    from .apis.prediction import predict
+
+    folder = Path(out) if out else new_folder(Path('work_dirs', 'predict'))
+    try:
+        results = predict(out=folder, **arguments)
+    finally:
+        if not out and not any(folder.iterdir()):
+            folder.rmdir()
+    done = [result for result in results if 'error' not in result]
+    objects = sum(len(result['detections']) for result in done)
+    print(f'{objects} objects in {len(done)} of {len(results)} images. Pictures and predictions.json are in {folder}')
+    return len(done) < len(results)
+
+
+def _check(data: str, exif: str | None, json: bool) -> bool:
+    from .apis.checking import check
+
+    report = check(data, exif)
+    _print_json(report) if json else _print_check(report)
+    return any(problem['severity'] == 'error' for problem in report['problems'])
+
+
+def _print_check(report: dict[str, Any]) -> None:
+    splits = report['splits'].values()
+    rows = [['', *report['splits']], *([key, *(split[key] for split in splits)] for key in ('images', 'boxes'))]
+    rows += [[f'  {name}', *(split['by_class'][name] for split in splits)] for name in report['classes']]
+    print(f'{report["format"]} labels, {len(report["classes"])} classes')
+    width = max(len(row[0]) for row in rows)
+    for name, *counts in rows:
+        print(name.ljust(width) + ''.join(f'{count:>10}' for count in counts))
+    if roles := report['roles']:
+        print(f'Training uses {roles["train"]}, validation {roles["val"]}, and `regionlets test` {roles["test"]}.')
+    kinds: dict[str, list[dict[str, str]]] = {}
+    for problem in report['problems']:
+        kinds.setdefault(problem['kind'], []).append(problem)
+    for problems in kinds.values():
+        for problem in problems[:_MOST_PROBLEMS]:
+            print('{severity}: {file}: {message}'.format(**problem))
+        if len(problems) > _MOST_PROBLEMS:
+            print(f'... and {len(problems) - _MOST_PROBLEMS} more of this kind; --json lists all')
+    if not kinds:
+        print('No problems.')
+
+
+def _zoo(zoo: str | None, json: bool) -> None:
+    from .apis.listing import list_zoo
+
+    entries = list_zoo(zoo)
+    if json:
+        _print_json(entries)
+        return
+    width = max(len(entry['name']) for entry in entries)
+    for entry in entries:
+        print(
+            f'{entry["name"]:{width}}  {"weights" if entry["weights"] else "config "}  {" ".join(entry["table_rows"])}'
+        )
+
+
+def _print_json(content: Any) -> None:
+    print(json.dumps(content, indent=2))
+
+
+def _settings(pairs: list[str]) -> dict[str, Any]:
+    from mmengine.config import DictAction
+
+    for pair in pairs:
+        if '=' not in pair or pair.count('[') != pair.count(']') or pair.count('(') != pair.count(')'):
+            raise UserError(f'--cfg-options takes KEY=VALUE with no spaces and with closed brackets, not {pair!r}')
+    return {key: DictAction._parse_iterable(value) for key, _, value in (pair.partition('=') for pair in pairs)}
+
+
+def _run(parser: _Parser, argv: Sequence[str] | None) -> int:
+    arguments = vars(parser.parse_args(argv))
+    if (rank := arguments.pop('local_rank', None)) is not None:
+        os.environ.setdefault('LOCAL_RANK', str(rank))
+    try:
+        if arguments.get('cfg_options'):
+            arguments['cfg_options'] = _settings(arguments['cfg_options'])
+        return int(bool(arguments.pop('run')(**arguments)))
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:  # As in `regionlets zoo | head`.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (UserError, OSError) as error:
+        if arguments.get('verbose'):
+            raise
+        print('error:', ' '.join(str(error).split()), file=sys.stderr)
+        return 1
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    return _run(_parser(), argv)
+
+
+def test_tool(argv: Sequence[str] | None = None) -> int:
+    """``tools/test.py``, which takes the config first, as MMDetection's does."""
+    parser = _Parser(description='measure AP')
+    parser.add_argument('config', help='a config file or a zoo name')
+    parser.add_argument('weights', metavar='checkpoint', help=_WEIGHTS)
+    _add_test_options(parser)
+    parser.set_defaults(run=_call('testing', 'test'))
+    return _run(parser, argv)

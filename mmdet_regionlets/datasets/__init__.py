@@ -1,0 +1,1 @@
+"""Data sets for MMDetection, and the tools that make or fetch them."""

@@ -1,0 +1,8 @@
+"""Training and testing. Importing this registers everything that the package adds to MMDetection."""
+
+from .. import models as models
+from ..compat import config_bases as config_bases
+from ..compat import cpu_amp as cpu_amp
+from ..datasets import folder as folder
+from ..evaluation import voc_metric as voc_metric
+from .runner import RegionletsRunner as RegionletsRunner

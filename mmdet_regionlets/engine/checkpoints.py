@@ -1,0 +1,99 @@
+"""Reading and writing checkpoints without running anything that they hold."""
+
+import pickle
+import re
+from collections import Counter, OrderedDict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from mmengine.runner import CheckpointLoader
+
+from ..errors import UserError
+from ..paths import StrPath, replacing
+
+FORMAT = 1
+
+
+class _Skipped:
+    """Takes the place of the log history in checkpoints of mmengine's own runner."""
+
+    def __init__(self, *args: Any) -> None:
+        pass
+
+    def __setstate__(self, state: Any) -> None:
+        pass
+
+
+def _allowed() -> list[Any]:
+    core = np._core if hasattr(np, '_core') else np.core  # type: ignore[attr-defined]
+    makers = core.multiarray._reconstruct, core.multiarray.scalar  # type: ignore[attr-defined]
+    history = 'mmengine.logging.history_buffer.HistoryBuffer'
+    skipped = [
+        history,
+        'builtins.getattr',
+        '__builtin__.getattr',
+        *(f'{history}.{n}' for n in ('min', 'max', 'current', 'mean')),
+    ]
+    return [
+        np.ndarray,
+        np.dtype,
+        *{type(np.dtype(code)) for code in '?bBhHiIlLqQefd'},
+        *((maker, f'numpy.{module}.multiarray.{maker.__name__}') for maker in makers for module in ('core', '_core')),
+        *((_Skipped, name) for name in skipped),
+        (OrderedDict, 'mmengine.config.config.ConfigDict'),
+    ]
+
+
+def read_checkpoint(source: StrPath) -> dict[str, Any]:
+    """A file, a URL or ``hf://``. The result always has ``state_dict`` and ``meta``."""
+    name = str(source)
+    try:
+        with torch.serialization.safe_globals(_allowed()):
+            if name.startswith('hf://'):
+                content = CheckpointLoader.load_checkpoint(name)
+            elif name.startswith(('http://', 'https://')):
+                content = torch.hub.load_state_dict_from_url(name, map_location='cpu', weights_only=True)
+            else:
+                content = torch.load(Path(name).expanduser(), map_location='cpu', weights_only=True)
+    except FileNotFoundError as error:
+        raise UserError(f'the weights {name} do not exist') from error
+    except (pickle.UnpicklingError, RuntimeError, EOFError, KeyError, IndexError, OSError) as error:
+        if call := re.search(r'GLOBAL (\S+)', str(error)):
+            raise UserError(f'{name} would run code when loaded ({call[1]}), and is refused') from error
+        raise UserError(f'{name} is not a whole PyTorch checkpoint; copy or download it again') from error
+    if not isinstance(content, dict):
+        raise UserError(f'{name} holds no weights')
+    content = content if 'state_dict' in content else {'state_dict': content}
+    if content.setdefault('meta', {}).get('regionlets_format', FORMAT) > FORMAT:
+        raise UserError(f'{name} comes from a later release of mmdet-regionlets; upgrade')
+    return content
+
+
+def plain(value: Any) -> Any:
+    """``value`` in types that ``torch.load(weights_only=True)`` accepts."""
+    if isinstance(value, dict) and not isinstance(value, Counter):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return (list if isinstance(value, list) else tuple)(map(plain, value))
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+
+
+def write_checkpoint(content: dict[str, Any], path: StrPath) -> None:
+    with replacing(path) as partial, partial.open('wb') as file:  # Given a name, torch would store it.
+        torch.save({**content, 'meta': {**plain(content['meta']), 'regionlets_format': FORMAT}}, file)
+
+
+def load_weights(model: torch.nn.Module, content: dict[str, Any], source: StrPath) -> None:
+    """Load every tensor, or raise."""
+    stored = {name.removeprefix('module.'): tensor for name, tensor in content['state_dict'].items()}
+    own = model.state_dict()
+    for name in {**own, **stored}:
+        shapes = [tuple(state[name].shape) if name in state else 'absent' for state in (stored, own)]
+        if shapes[0] != shapes[1] and not name.endswith('num_batches_tracked'):
+            raise UserError(
+                f'{source} does not fit this model: {name} is {shapes[0]} in the file and {shapes[1]} in the model; '
+                'use the config and the classes that it was trained with'
+            )
+    model.load_state_dict(stored, strict=False)

@@ -1,0 +1,90 @@
+"""Choosing a recipe's ``'auto'`` settings from the training data. The rules are in docs/data.md."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+from mmengine.config import Config
+
+from ..annotations import Record, class_key
+from ..errors import UserError
+from .config_tree import dicts, folder_datasets
+from .data_settings import folder_of
+
+AUTO = 'auto'
+_SMALL_OBJECT = 24  # Pixels that small objects should have in the network's input.
+_CLASS_VOICE = 10  # Objects that a class needs for its size to count on its own.
+
+
+def _shapes(records: Sequence[Record]) -> tuple[np.ndarray, np.ndarray, float]:
+    """Objects' sizes as shares of their images' long sides, their ratios h/w, and a small object's size."""
+    by_class = defaultdict(list)
+    for record in records:
+        for box in record.boxes:
+            if not box.crowd:
+                width, height = box.corners[2] - box.corners[0], box.corners[3] - box.corners[1]
+                by_class[class_key(box.name)].append((math.sqrt(width * height) / max(record.size), height / width))
+    groups = [np.array(group) for group in by_class.values()] or [np.ones((1, 2))]
+    sizes, ratios = np.concatenate(groups).T
+    medians = [np.median(group[:, 0]) for group in groups if len(group) >= _CLASS_VOICE]
+    return sizes, ratios, float(min([np.quantile(sizes, 0.1), *medians]))
+
+
+def image_side(records: Sequence[Record], least: int, most: int) -> int:
+    """The long side at which small objects are large enough, without enlarging images more than twice."""
+    wanted = min(_SMALL_OBJECT / _shapes(records)[2], 2 * np.median([max(record.size) for record in records]))
+    return int(np.clip(32 * math.ceil(wanted / 32), least, most))
+
+
+def anchor_shapes(records: Sequence[Record], side: int, strides: Sequence[int]) -> dict[str, list[float]]:
+    """Scales with which the levels span the objects' sizes, and three ratios that span theirs."""
+    sizes, ratios, small = _shapes(records)
+    low = float(np.clip(small * side / strides[0], 1.5, 6))
+    high = max(float(np.quantile(sizes, 0.95)) * side / strides[-1], low * math.sqrt(2))
+    scales = np.geomspace(low, high, 2 if high <= 2 * low else 3)
+    wide, middle, tall = np.quantile(ratios, [0.1, 0.5, 0.9]).clip(0.1, 10)
+    spread = [min(wide, middle / 1.4), middle, max(tall, middle * 1.4)]
+    return dict(scales=scales.round(2).tolist(), ratios=np.round(spread, 2).tolist())
+
+
+def apply_shapes(cfg: Config, side: int, anchors: dict[str, list[float]]) -> None:
+    """Put an image size and anchors wherever the config leaves them open."""
+    for key in cfg:
+        for _, node in dicts(cfg[key]):
+            if node.get('scale') == AUTO:
+                node['scale'] = (side, side)
+            if node.get('type') == 'FittedAnchorGenerator':
+                node.update({**anchors, **node})
+
+
+def fit_recipe(cfg: Config, processes: int) -> None:
+    """Fill in what the config leaves to the data, and nothing else."""
+    if 'recipe' not in cfg:
+        return
+    if not (nodes := folder_datasets(cfg, 'train')):
+        raise UserError('a recipe trains on DetectionFolderDataset; pass --data DIR')
+    records = []
+    for node in nodes:
+        folder = folder_of(node)
+        folder.require_sound()
+        records += folder.select(node.get('split') or folder.roles['train'])
+    if cfg.recipe.image_size == AUTO:
+        cfg.recipe.image_size = image_side(records, *cfg.recipe.image_size_range)
+    side = cfg.recipe.image_size
+    apply_shapes(cfg, side, anchor_shapes(records, side, cfg.model.rpn_head.anchor_generator.strides))
+    _fit_schedule(cfg, len(records), processes)
+
+
+def _fit_schedule(cfg: Config, images: int, processes: int) -> None:
+    loader, loop, optimizer = cfg.train_dataloader, cfg.train_cfg, cfg.optim_wrapper.optimizer
+    if loader.batch_size == AUTO:
+        loader.batch_size = max(1, (2 if images < 1000 else 4 if images < 5000 else 8) // processes)
+    batch = loader.batch_size * processes
+    if optimizer.lr == AUTO:  # For Adam, the rate follows the batch's square root.
+        optimizer.lr = float(f'{cfg.recipe.rate * math.sqrt(batch / 2):.3g}')
+    if loop.get('max_iters') == AUTO:
+        loop.max_iters = 50 * math.ceil(cfg.recipe.length * max(200 * math.sqrt(images), 12 * images) / batch / 50)
+    for node, key in ((loop, 'val_interval'), (cfg.default_hooks.checkpoint, 'interval')):
+        if node.get(key) == AUTO:
+            node[key] = math.ceil(loop.max_iters / 5) if 'max_iters' in loop else 1

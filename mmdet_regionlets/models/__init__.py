@@ -1,0 +1,34 @@
+"""Modules for MMDetection's ``MODELS`` and ``TASK_UTILS`` registries."""
+
+from . import pretrained as pretrained
+from .backbones.vgg import VGG16
+from .bbox_heads.decoupled import DecoupledBBoxHead
+from .bbox_heads.multi_kernel import MultiKernelBBoxHead
+from .bbox_heads.trunk_head import TrunkBBoxHead
+from .bbox_heads.trunks import FCTrunk, ResNetStageTrunk
+from .dense_heads.last_map_rpn import LastMapRPNHead
+from .losses.shape_biased import ShapeBiasedSmoothL1Loss
+from .necks.dilated import DilatedStageNeck
+from .roi_extractors.gaussian import GaussianBankRoIExtractor, GaussianRoIExtractor
+from .roi_extractors.regionlet import RegionletRoIExtractor
+from .roi_extractors.roi_align import RoIAlignExtractor
+from .roi_heads.decoupled import DecoupledRoIHead
+from .task_modules.fitted_anchors import FittedAnchorGenerator
+
+__all__ = [
+    'VGG16',
+    'DecoupledBBoxHead',
+    'DecoupledRoIHead',
+    'DilatedStageNeck',
+    'FCTrunk',
+    'FittedAnchorGenerator',
+    'GaussianBankRoIExtractor',
+    'GaussianRoIExtractor',
+    'LastMapRPNHead',
+    'MultiKernelBBoxHead',
+    'RegionletRoIExtractor',
+    'ResNetStageTrunk',
+    'RoIAlignExtractor',
+    'ShapeBiasedSmoothL1Loss',
+    'TrunkBBoxHead',
+]

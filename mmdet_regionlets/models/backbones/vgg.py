@@ -1,0 +1,26 @@
+from mmdet.registry import MODELS
+from mmengine.model import BaseModule
+from torch import Tensor, nn
+
+_BLOCKS = ((64, 2), (128, 2), (256, 3), (512, 3), (512, 3))  # Channels and convolutions.
+
+
+@MODELS.register_module()
+class VGG16(BaseModule):
+    """VGG16 up to conv5_3, at stride 16, with torchvision's names for its weights."""
+
+    def __init__(self, frozen_blocks: int = 2, init_cfg: dict | None = None) -> None:
+        super().__init__(init_cfg or dict(type='Kaiming', layer='Conv2d'))
+        layers: list[nn.Module] = []
+        channels = 3
+        for block, (width, depth) in enumerate(_BLOCKS):
+            if block:
+                layers.append(nn.MaxPool2d(2, ceil_mode=True))
+            for _ in range(depth):
+                convolution = nn.Conv2d(channels, width, 3, padding=1).requires_grad_(block >= frozen_blocks)
+                layers += [convolution, nn.ReLU(inplace=True)]
+                channels = width
+        self.features = nn.Sequential(*layers)
+
+    def forward(self, images: Tensor) -> tuple[Tensor]:
+        return (self.features(images),)

@@ -1,0 +1,116 @@
+"""What every extractor here shares: levels, box scaling, precision and layout."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from mmengine.model import BaseModule
+from torch import Tensor, nn
+
+from ... import ops
+from ...errors import UserError
+from ...ops.sources import finite_boxes
+
+DESCRIPTOR_SIZE = (7, 7)
+
+
+class Footprint(NamedTuple):
+    """Where an extractor read for each RoI, in pixels of the network's input."""
+
+    outlines: Tensor
+    """``(R, K, V, 2)``: ``K`` polygons."""
+    points: Tensor
+    """``(R, K, P, 2)``: sample points."""
+    weights: Tensor
+    """``(R, K, P)``: how much each point counts, from 0 to 1."""
+
+
+def positive_pair(name: str, value: float | Sequence[float], kind: type | tuple[type, ...] = int) -> tuple:
+    pair = tuple(value) if isinstance(value, Sequence) else (value, value)
+    if len(pair) != 2 or not all(isinstance(item, kind) and item > 0 for item in pair):  # type: ignore[operator]
+        raise UserError(f'{name} must be a positive {"integer" if kind is int else "number"} or a pair, not {value!r}')
+    return pair
+
+
+class RoIExtractor(BaseModule, ABC):
+    """Pools each RoI to ``(out_channels, *output_size)``, from one map or a pyramid.
+
+    Args:
+        out_channels: The maps' channels.
+        featmap_strides: The stride of each map.
+        finest_scale: RoIs under twice this size read the first level, and so on by octaves.
+    """
+
+    def __init__(
+        self,
+        out_channels: int,
+        featmap_strides: Sequence[float],
+        output_size: tuple[int, int],
+        finest_scale: float = 56,
+        init_cfg: dict | None = None,
+    ) -> None:
+        super().__init__(init_cfg)
+        self.out_channels, self.featmap_strides = out_channels, list(featmap_strides)
+        self.output_size, self.finest_scale = output_size, finest_scale
+
+    @property
+    def num_inputs(self) -> int:
+        return len(self.featmap_strides)
+
+    @abstractmethod
+    def pool(self, sources: ops.Sources, boxes: Tensor) -> Tensor:
+        """``(R, C, *output_size)`` for ``(R, 4)`` boxes in cell coordinates."""
+
+    def cell_footprint(self, sources: ops.Sources, boxes: Tensor) -> Footprint | None:
+        """`footprint` in cell coordinates. None where the extractor reads just the box."""
+        return None
+
+    def forward(self, feats: Sequence[Tensor], rois: Tensor, roi_scale_factor: float | None = None) -> Tensor:
+        sources, boxes, _ = self._locate(feats, rois, roi_scale_factor)
+        return self.pool(sources, boxes).contiguous()  # Some stock heads call `view` on it.
+
+    def footprint(self, feats: Sequence[Tensor], rois: Tensor) -> Footprint | None:
+        sources, boxes, strides = self._locate(feats, rois, None)
+        if (found := self.cell_footprint(sources, boxes)) is None:
+            return None
+        outlines, points = ((cells + 0.5) * strides[..., None, None] for cells in found[:2])
+        return Footprint(outlines, points, found.weights)
+
+    def _locate(self, feats: Sequence[Tensor], rois: Tensor, scale: float | None) -> tuple[ops.Sources, Tensor, Tensor]:
+        if len(feats) != self.num_inputs or feats[0].shape[1] != self.out_channels:
+            raise UserError(
+                f'{type(self).__name__} got {len(feats)} maps of {feats[0].shape[1]} channels, but has '
+                f'featmap_strides={self.featmap_strides} and out_channels={self.out_channels}; make them agree'
+            )
+        boxes = finite_boxes(rois[:, 1:].detach().to(torch.promote_types(feats[0].dtype, torch.float32)))
+        size = boxes[:, 2:] - boxes[:, :2]
+        octaves = torch.log2(size.prod(1).abs().sqrt() / self.finest_scale + 1e-6)
+        levels = octaves.floor().clamp(0, self.num_inputs - 1).long()
+        if scale is not None:  # After the level is chosen, as in MMDetection.
+            boxes = boxes + torch.cat([-size, size], 1) * ((scale - 1) / 2)
+        strides = boxes.new_tensor(self.featmap_strides)[levels, None]
+        maps = [level.contiguous(memory_format=torch.channels_last) for level in feats]
+        return ops.Sources(maps, levels, rois[:, 0].long()), ops.to_cell_coordinates(boxes, strides), strides
+
+
+class BoxNetwork(nn.Module):
+    """FC layers from a box's 7x7 RoIAlign feature to a few values, which start at zero.
+
+    The last layer always runs in float32: its output is geometry.
+    """
+
+    def __init__(self, channels: int, hidden: Sequence[int], outputs: int) -> None:
+        super().__init__()
+        widths = [channels * DESCRIPTOR_SIZE[0] * DESCRIPTOR_SIZE[1], *hidden]
+        self.hidden = nn.ModuleList(map(nn.Linear, widths, widths[1:]))
+        self.last = nn.Linear(widths[-1], outputs)
+        nn.init.zeros_(self.last.weight)
+        nn.init.zeros_(self.last.bias)
+
+    def forward(self, sources: ops.Sources, boxes: Tensor) -> Tensor:
+        x = ops.roi_align(sources, boxes, DESCRIPTOR_SIZE).movedim(1, -1).flatten(1)  # Channels last: no copy.
+        for layer in self.hidden:
+            x = layer(x).relu_()
+        with torch.autocast(x.device.type, enabled=False):
+            return nn.functional.linear(x.to(boxes), self.last.weight.to(boxes), self.last.bias.to(boxes))

@@ -1,0 +1,80 @@
+"""Deep Regionlets. ``K`` regions in a RoI, ``P`` regionlets in a region; see docs/methods.md."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from mmdet.registry import MODELS
+from torch import Tensor, nn
+
+from ... import ops
+from ...errors import UserError
+from ...ops.regionlet_pool import GATES, POOLS, gate_values, sample
+from ...ops.regions import bound, grid_points, grid_transforms, region_points
+from .base import BoxNetwork, Footprint, RoIExtractor, positive_pair
+
+# The entries of the flattened 3x3 transform that are learned.
+_LEARNED = {'affine': slice(0, 6), 'offset': slice(2, 6, 3), 'projective': slice(0, 8)}
+_STEP = 0.1  # Scales the selection network's output, which calms the regions with no optimizer setting.
+
+
+@MODELS.register_module()
+class RegionletRoIExtractor(RoIExtractor):
+    """Selects regions in each RoI, samples regionlets in them, gates these and pools each region.
+
+    Args:
+        regions: The grid of regions, (rows, columns). It is the size of the output.
+        density: The grid of regionlets in a region, (rows, columns).
+        transform: ``'affine'``, ``'offset'`` (regions only move) or ``'projective'``.
+        gate: ``'spatial'``, ``'channel'`` or None.
+        pool: ``'max'`` or ``'avg'``.
+        hidden_channels: The width of the region selection network.
+    """
+
+    def __init__(
+        self,
+        out_channels: int,
+        featmap_strides: Sequence[float],
+        regions: int | Sequence[int] = 4,
+        density: int | Sequence[int] = 4,
+        transform: str = 'affine',
+        gate: str | None = 'spatial',
+        pool: str = 'max',
+        hidden_channels: int = 256,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(out_channels, featmap_strides, positive_pair('regions', regions), **kwargs)
+        for name, value, choices in (
+            ('transform', transform, (*_LEARNED,)),
+            ('gate', gate, GATES),
+            ('pool', pool, POOLS),
+        ):
+            if value not in choices:
+                raise UserError(f'{name} must be one of {choices}, not {value!r}')
+        self.density = positive_pair('density', density)
+        self.transform, self.gate, self.pooling = transform, gate, pool
+        values = self.output_size[0] * self.output_size[1] * len(range(9)[_LEARNED[transform]])
+        self.selection = BoxNetwork(out_channels, [hidden_channels] * 2, values)
+        width = self.density[0] * self.density[1] if gate == 'spatial' else out_channels
+        self.gate_fc = nn.Linear(width, width) if gate else None
+
+    def transforms(self, sources: ops.Sources, boxes: Tensor) -> Tensor:
+        """``Θ`` of each region: ``(R, K, 2, 3)``, or ``(R, K, 3, 3)`` if projective."""
+        learned = _LEARNED[self.transform]
+        theta = grid_transforms(*self.output_size, boxes).flatten(1).repeat(len(boxes), 1, 1)
+        start = theta[..., learned]
+        theta[..., learned] = bound(start + _STEP * self.selection(sources, boxes).view_as(start))
+        return theta.unflatten(2, (3, 3))[:, :, : 3 if self.transform == 'projective' else 2]
+
+    def pool(self, sources: ops.Sources, boxes: Tensor) -> Tensor:
+        points = region_points(boxes, self.transforms(sources, boxes), grid_points(*self.density, boxes))
+        pooled = ops.regionlet_pool(sources, points, *self._gate(), self.pooling)
+        return pooled.transpose(1, 2).unflatten(2, self.output_size)
+
+    def cell_footprint(self, sources: ops.Sources, boxes: Tensor) -> Footprint:
+        theta = self.transforms(sources, boxes)
+        corners = region_points(boxes, theta, boxes.new_tensor([[-1, -1], [1, -1], [1, 1], [-1, 1]]))
+        points = region_points(boxes, theta, grid_points(*self.density, boxes))
+        return Footprint(corners, points, gate_values(sample(sources, points), *self._gate()).mean(3))
+
+    def _gate(self) -> tuple[str | None, Tensor | None, Tensor | None]:
+        return (None, None, None) if self.gate_fc is None else (self.gate, self.gate_fc.weight, self.gate_fc.bias)

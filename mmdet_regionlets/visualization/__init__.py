@@ -1,0 +1,1 @@
+"""Pictures of detections, and plots of a run."""

@@ -1,0 +1,1 @@
+"""From names to configs and weights. Nothing here imports PyTorch."""

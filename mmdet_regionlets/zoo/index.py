@@ -1,0 +1,115 @@
+"""Zoos: the package's own, and folders or URLs of published weights. The format is in docs/zoo.md."""
+
+import os
+import urllib.request
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO, Any
+from urllib.parse import quote
+
+import yaml
+
+from ..errors import UserError, suggestion
+from ..paths import ROOT, StrPath
+
+INDEX = 'model-index.yml'
+FORMAT = 1
+_MAX_INDEX_BYTES = 16 << 20
+
+
+@dataclass
+class Entry:
+    name: str
+    config: str
+    rows: list[dict[str, Any]] = field(default_factory=list)
+    """Rows of the reports' tables: ``Id``, ``Method``, ``Published``, and perhaps a ``Note``."""
+    measured: list[dict[str, Any]] = field(default_factory=list)
+    """Each with its ``Protocol`` and ``Metrics``."""
+    weights: str | None = None
+    sha256: str | None = None
+
+    def as_json(self) -> dict[str, Any]:
+        return dict(
+            name=self.name,
+            config=self.config,
+            table_rows=[row['Id'] for row in self.rows],
+            published={row['Id']: row['Published'] for row in self.rows},
+            measured={item['Protocol']: item['Metrics'] for item in self.measured},
+            weights=self.weights,
+        )
+
+
+def is_url(location: StrPath) -> bool:
+    return str(location).startswith(('http://', 'https://'))
+
+
+def user_zoo(zoo: StrPath | None = None) -> str:
+    data = os.environ.get('XDG_DATA_HOME') or Path.home() / '.local' / 'share'
+    return str(zoo or os.environ.get('REGIONLETS_ZOO') or Path(data, 'mmdet-regionlets', 'zoo'))
+
+
+def locate(zoo: str, relative: str) -> str:
+    if os.path.isabs(relative) or '..' in relative.replace('\\', '/').split('/') or ':' in relative:
+        raise UserError(f'the zoo {zoo} points outside itself, at {relative!r}')
+    return f'{zoo.rstrip("/")}/{quote(relative)}' if is_url(zoo) else os.path.join(os.path.abspath(zoo), relative)
+
+
+def open_location(location: str) -> IO[bytes]:
+    try:
+        return urllib.request.urlopen(location, timeout=60) if is_url(location) else open(location, 'rb')
+    except OSError as error:
+        raise UserError(f'cannot read {location} ({getattr(error, "reason", error.strerror)}); check --zoo') from error
+
+
+def read_yaml(location: str) -> dict[str, Any]:
+    with open_location(location) as file:
+        text = file.read(_MAX_INDEX_BYTES + 1)
+    if len(text) > _MAX_INDEX_BYTES:
+        raise UserError(f'{location} is over the limit of {_MAX_INDEX_BYTES >> 20} MiB for a zoo index')
+    try:
+        content = yaml.safe_load(text)
+    except (yaml.YAMLError, RecursionError):
+        content = None
+    if not isinstance(content, dict) or not isinstance(content.get('Format', FORMAT), int):
+        raise UserError(f'{location} is not a zoo index')
+    if content.get('Format', FORMAT) > FORMAT:
+        raise UserError(f'{location} comes from a later release of mmdet-regionlets; upgrade')
+    return content
+
+
+def read_zoo(zoo: StrPath) -> list[Entry]:
+    zoo = str(zoo)
+    index = read_yaml(locate(zoo, INDEX))
+    try:
+        files = [index, *(read_yaml(locate(zoo, path)) for path in index.get('Import', []))]
+        return [
+            Entry(
+                str(model['Name']),
+                locate(zoo, model['Config']),
+                model.get('Table Rows', []),
+                model.get('Measured', []),
+                locate(zoo, model['Weights']) if 'Weights' in model else None,
+                model['SHA256'] if 'Weights' in model else None,
+            )
+            for file in files
+            for model in file.get('Models', [])
+        ]
+    except (KeyError, TypeError, AttributeError) as error:
+        raise UserError(f'an entry of the zoo {zoo} is incomplete ({type(error).__name__}: {error})') from error
+
+
+def published(zoo: StrPath | None = None) -> list[Entry]:
+    """The entries of the given zoo, or of the user's own, which may not exist yet."""
+    location = user_zoo(zoo)
+    return read_zoo(location) if zoo or is_url(location) or Path(location, INDEX).exists() else []
+
+
+def find_config(name: StrPath) -> Path:
+    """A config file, or the one of that name in the package's zoo."""
+    if Path(name).is_file():
+        return Path(name)
+    configs = {entry.name: Path(entry.config) for entry in read_zoo(ROOT)}
+    if str(name) not in configs:
+        hint = suggestion(Path(name).stem, configs)
+        raise UserError(f'{name} is neither a config file nor a zoo name{hint}; `regionlets zoo` lists the names')
+    return configs[str(name)]

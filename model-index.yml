@@ -1,0 +1,3 @@
+Format: 1
+Import:
+  - configs/recipes/metafile.yml
