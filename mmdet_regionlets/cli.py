@@ -67,14 +67,14 @@ def _parser() -> _Parser:
         sub.set_defaults(run=run)
         return sub
 
-    sub = verb('train', _call('training', 'train'), 'train a detector')
+    sub = verb('train', _call('apis.training', 'train'), 'train a detector')
     sub.add_argument('config', help='a config file or a zoo name, such as regionlets-small')
     sub.share(_RUN_OPTIONS)
     sub.add_argument('--resume', nargs='?', const=True, default=False, metavar='FILE', help='go on with a stopped run')
     sub.add_argument('--amp', action='store_true', help='mixed precision: fp16 on GPUs, bf16 on CPUs')
     sub.add_argument('--auto-scale-lr', action='store_true', help="scale the rate to the batch (the zoo's configs do)")
 
-    sub = verb('test', _call('testing', 'test'), 'measure AP')
+    sub = verb('test', _call('apis.testing', 'test'), 'measure AP')
     sub.add_argument('weights', help=_WEIGHTS)
     sub.share('--config')
     _add_test_options(sub)
@@ -92,19 +92,24 @@ def _parser() -> _Parser:
     sub.add_argument('data', metavar='DIR')
     sub.share('--exif --json')
 
-    sub = verb('publish', _call('publishing', 'publish'), "add a run's weights to a zoo")
+    sub = verb('publish', _call('apis.publishing', 'publish'), "add a run's weights to a zoo")
     sub.add_argument('run_dir', metavar='RUN_DIR')
     sub.add_argument('--name', help="the name in the zoo (default: the run folder's)")
     sub.share('--zoo --data')
 
+    sub = verb('download', _call('datasets.download', 'download'), "download, check and unpack the reports' data")
+    sub.add_argument('name', choices=['voc2007', 'voc2012', 'coco', 'coco-test'])
+    sub.add_argument('--root', type=Path, default=Path('data'), metavar='DIR', help='default: %(default)s')
+    sub.add_argument('--mirror', metavar='URL', help='another server that has the archives')
+
     verb('zoo', _zoo, 'list configs and published weights').share('--zoo --json')
-    verb('demo', _call('demo', 'demo'), 'train a small detector on generated shapes, or on --data').share('--data')
+    verb('demo', _call('apis.demo', 'demo'), 'train a small detector on generated shapes, or on --data').share('--data')
     return parser
 
 
 def _call(module: str, name: str) -> Callable[..., None]:
     def run(**arguments: Any) -> None:
-        getattr(importlib.import_module(f'.apis.{module}', __package__), name)(**arguments)
+        getattr(importlib.import_module(f'.{module}', __package__), name)(**arguments)
 
     return run
 
@@ -211,5 +216,5 @@ def test_tool(argv: Sequence[str] | None = None) -> int:
     parser.add_argument('config', help='a config file or a zoo name')
     parser.add_argument('weights', metavar='checkpoint', help=_WEIGHTS)
     _add_test_options(parser)
-    parser.set_defaults(run=_call('testing', 'test'))
+    parser.set_defaults(run=_call('apis.testing', 'test'))
     return _run(parser, argv)

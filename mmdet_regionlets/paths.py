@@ -1,5 +1,6 @@
-"""Where the package's own files are, and how files are written."""
+"""Where the package's own files are, and how files are written and hashed."""
 
+import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -24,3 +25,11 @@ def replacing(path: StrPath) -> Iterator[Path]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def digest(path: StrPath, algorithm: str = 'sha256') -> str:
+    state = hashlib.new(algorithm)
+    with open(path, 'rb') as file:
+        while block := file.read(1 << 20):
+            state.update(block)
+    return state.hexdigest()

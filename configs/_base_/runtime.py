@@ -15,7 +15,6 @@ log_processor = dict(by_epoch=False, window_size=50)
 visualizer = dict(type='DetLocalVisualizer', name='visualizer', vis_backends=[dict(type='LocalVisBackend')])
 env_cfg = dict(mp_cfg=dict(mp_start_method='fork', opencv_num_threads=0), dist_cfg=dict(backend='nccl'))
 randomness = dict(seed=0)
-val_cfg = dict(type='ValLoop')
 test_cfg = dict(type='TestLoop')
 load_from = None
 resume = False

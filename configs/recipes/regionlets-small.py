@@ -2,7 +2,7 @@
 _base_ = ['../_base_/models/two-stage.py', '../_base_/runtime.py']
 
 data_root = None
-recipe = dict(image_size='auto', image_size_range=(416, 640), length=1.0, rate=2e-4)
+recipe = dict(image_size='auto', image_size_range=(384, 640), length=1.0, rate=2e-4)
 
 model = dict(
     data_preprocessor=dict(pad_size_divisor=32),
@@ -64,6 +64,7 @@ val_dataloader = dict(
     ),
 )
 test_dataloader = dict(val_dataloader, dataset=dict(val_dataloader['dataset'], split='test'))
+val_cfg = dict(type='ValLoop')
 val_evaluator = test_evaluator = dict(type='VOCAPMetric')
 
 train_cfg = dict(type='IterBasedTrainLoop', max_iters='auto', val_interval='auto')

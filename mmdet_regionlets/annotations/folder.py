@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from functools import cached_property
 
 from ..errors import UserError, suggestion
-from ..paths import StrPath
+from ..paths import StrPath, digest
 from . import cleaning, coco, voc, yolo
 from .files import Files
 from .images import Header
@@ -158,11 +158,6 @@ class Folder:
 
 def _shared_images(train: list[Record], val: list[Record]) -> Iterator[tuple[str, str]]:
     """(validation image, training image) with the same bytes. Only files of equal length are read."""
-
-    def digest(path: str) -> bytes:
-        with open(path, 'rb') as file:
-            return hashlib.sha256(file.read()).digest()
-
     lengths = {record.image: os.path.getsize(record.image) for record in (*train, *val)}
     common = {lengths[record.image] for record in train} & {lengths[record.image] for record in val}
     trained = {digest(record.image): record.image for record in train if lengths[record.image] in common}

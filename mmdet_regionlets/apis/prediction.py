@@ -23,7 +23,6 @@ from ..engine.checkpoints import load_weights
 from ..engine.config_tree import datasets
 from ..engine.hooks.progress import progress_bar
 from ..errors import UserError
-from ..models import RoIAlignExtractor
 from ..models.roi_extractors.base import RoIExtractor
 from ..paths import StrPath, replacing
 from ..visualization.detections import draw_detections
@@ -87,9 +86,7 @@ class Predictor:
         if cfg.get('channels_last'):
             self.model.to(memory_format=torch.channels_last)
         # The last one is the classification branch's, or the last stage's.
-        extractors = [
-            m for m in self.model.modules() if isinstance(m, RoIExtractor) and type(m) is not RoIAlignExtractor
-        ]
+        extractors = [m for m in self.model.modules() if isinstance(m, RoIExtractor) and m.has_footprint]
         self._extractor = extractors[-1] if extractors else None
 
     @property
@@ -128,7 +125,6 @@ class Predictor:
         if maps and self._extractor:
             scale = boxes.new_tensor(sample.scale_factor)
             footprint = self._extractor.footprint(maps[0], torch.nn.functional.pad(boxes * scale.repeat(2), (1, 0)))
-            assert footprint is not None
             for detection, outlines, points, weights in zip(detections, *footprint, strict=True):
                 values = dict(outlines=outlines / scale, points=points / scale, weights=weights)
                 detection['regions'] = {key: value.double().round(decimals=3).tolist() for key, value in values.items()}

@@ -19,8 +19,16 @@ from ..paths import StrPath
 from .loading import open_weights
 
 
+def test(weights: StrPath, data: StrPath | None = None, **options: Any) -> dict[str, Any]:
+    """The metrics of ``weights``: a file, a run folder or a zoo name. The options are those of `measure`."""
+    return measure(weights, data, **options)[0]
+
+
+test.__test__ = False  # type: ignore[attr-defined]  # Or pytest collects it wherever it is imported.
+
+
 @reusing_folders()
-def test(
+def measure(
     weights: StrPath,
     data: StrPath | None = None,
     *,
@@ -37,8 +45,8 @@ def test(
     cfg_options: Mapping[str, Any] | None = None,
     launcher: str = 'none',
     verbose: bool = False,
-) -> dict[str, Any]:
-    """The metrics of ``weights`` (a file, a run folder or a zoo name). The arguments are those of ``regionlets test``."""
+) -> tuple[dict[str, Any], str]:
+    """The metrics, and a few words on what they were measured on."""
     if out is not None and not str(out).endswith(('.pkl', '.pickle')):
         raise UserError(f'--out takes a .pkl file, not {out}')
     trained = open_weights(weights, config, zoo, cfg_options)
@@ -74,17 +82,15 @@ def test(
         metrics = runner.test()
     finally:
         progress.close()
+    dataset = runner.test_dataloader.dataset
+    part = getattr(dataset, 'split', None) or Path(getattr(dataset, 'ann_file', '')).stem
+    protocol = f'{Path(getattr(dataset, "data_root", None) or "").name} {part}, {len(dataset)} images'.strip()
     if dist.is_main_process():
         for key, value in metrics.items():
             if key.startswith('AP50/'):
                 print(f'{100 * value:6.1f}  {key}')
-        dataset = runner.test_dataloader.dataset
-        part = f' of the split {dataset.split!r}' if getattr(dataset, 'split', None) else ''
-        print(f'{len(dataset)} images{part}: {headline(metrics)}')
-    return metrics
-
-
-test.__test__ = False  # type: ignore[attr-defined]  # Or pytest collects it wherever it is imported.
+        print(f'{protocol}: {headline(metrics)}')
+    return metrics, protocol
 
 
 def _test_split(cfg: Config, folder: Folder) -> str:

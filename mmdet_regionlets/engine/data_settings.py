@@ -1,6 +1,7 @@
 """Pointing a config at data, and fitting the model to the data's classes."""
 
 import ast
+import copy
 import os
 import re
 from typing import Any
@@ -34,6 +35,8 @@ def use_folder(cfg: Config, folder: Folder, exif: str | None) -> None:
         settings = dict(data_root=folder.root, split=folder.roles[role], exif=exif, metainfo=listed)
         return dict(type=FOLDER_DATASET, **settings, test_mode=role != 'train', pipeline=node['pipeline'])
 
+    if cfg.get('train_dataloader') and cfg.get('test_dataloader') and not cfg.get('val_dataloader'):
+        cfg.val_dataloader, cfg.val_cfg = copy.deepcopy(cfg.test_dataloader), dict(type='ValLoop')
     for role, key in LOADERS.items():
         if loader := cfg.get(key):
             loader.dataset = replace(loader.dataset, role)

@@ -1,4 +1,5 @@
 import itertools
+from collections.abc import Iterator
 from typing import Any
 
 from mmdet.registry import LOOPS
@@ -10,22 +11,23 @@ from mmengine.runner import IterBasedTrainLoop
 class SeekingIterLoop(IterBasedTrainLoop):
     """``IterBasedTrainLoop`` that resumes by skipping indices, where mmengine's loads every past batch."""
 
+    def __init__(self, runner: Any, dataloader: Any, *args: Any, **kwargs: Any) -> None:
+        super().__init__(runner, dataloader, *args, **kwargs)
+        self._loader_cfg = dataloader
+
     def run(self) -> Any:
-        if self._iter:
+        if self._iter and isinstance(self._loader_cfg, dict):
+            # mmengine starts by drawing one item for each step done.
             self.dataloader_iterator = itertools.chain(itertools.repeat(None, self._iter), self._remaining_batches())
-        return super().run()  # It starts by drawing one item for each step done.
+        return super().run()
 
-    def _remaining_batches(self) -> Any:
-        batches = self.dataloader.batch_sampler
-        sampler = batches.sampler
-        sampler.seed = self.runner.seed  # The checkpoint's.
-        if isinstance(sampler, InfiniteSampler):
-            sampler.indices = itertools.islice(sampler._indices_of_rank(), self._iter * batches.batch_size, None)
-            return iter(self.dataloader)
-
-        def epochs() -> Any:  # A finite sampler goes on with a new epoch.
-            for epoch in itertools.count(-(-self._iter // len(self.dataloader))):
-                sampler.set_epoch(epoch)
-                yield from self.dataloader
-
-        return epochs()
+    def _remaining_batches(self) -> Iterator[Any]:
+        # A new loader, with the checkpoint's seed: the first has prefetched, and its batch sampler holds state.
+        cfg = {**self._loader_cfg, 'dataset': self.dataloader.dataset}
+        loader = self.runner.build_dataloader(cfg, seed=self.runner.seed)
+        batches = loader.batch_sampler
+        if isinstance(batches.sampler, InfiniteSampler):
+            batches.sampler.indices = itertools.islice(batches.sampler.indices, self._iter * batches.batch_size, None)
+        for epoch in itertools.count(-(-self._iter // len(loader))):  # A finite sampler goes on with a new epoch.
+            batches.sampler.set_epoch(epoch)
+            yield from loader

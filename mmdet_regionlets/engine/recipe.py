@@ -84,7 +84,7 @@ def _fit_schedule(cfg: Config, images: int, processes: int) -> None:
     if optimizer.lr == AUTO:  # For Adam, the rate follows the batch's square root.
         optimizer.lr = float(f'{cfg.recipe.rate * math.sqrt(batch / 2):.3g}')
     if loop.get('max_iters') == AUTO:
-        loop.max_iters = 50 * math.ceil(cfg.recipe.length * max(200 * math.sqrt(images), 12 * images) / batch / 50)
+        loop.max_iters = 50 * math.ceil(cfg.recipe.length * max(140 * math.sqrt(images), 8 * images) / batch / 50)
     for node, key in ((loop, 'val_interval'), (cfg.default_hooks.checkpoint, 'interval')):
         if node.get(key) == AUTO:
             node[key] = math.ceil(loop.max_iters / 5) if 'max_iters' in loop else 1

@@ -51,6 +51,7 @@ class RegionletsRunner(Runner):
             self._experiment_name += '+'
         logger = super().build_logger(*args, **kwargs)
         logger.handlers[0].setLevel(max(logger.handlers[0].level, self.cfg.get('console_level', logging.NOTSET)))
+        logger.handlers[0].addFilter(lambda record: 'will be deprecated in future' not in record.getMessage())
         return logger
 
     def build_visualizer(self, visualizer: Any = None) -> Any:

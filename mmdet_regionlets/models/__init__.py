@@ -7,8 +7,10 @@ from .bbox_heads.multi_kernel import MultiKernelBBoxHead
 from .bbox_heads.trunk_head import TrunkBBoxHead
 from .bbox_heads.trunks import FCTrunk, ResNetStageTrunk
 from .dense_heads.last_map_rpn import LastMapRPNHead
+from .layers.deformable_conv import DeformableConv
 from .losses.shape_biased import ShapeBiasedSmoothL1Loss
 from .necks.dilated import DilatedStageNeck
+from .roi_extractors.deformable import DeformableRoIExtractor
 from .roi_extractors.gaussian import GaussianBankRoIExtractor, GaussianRoIExtractor
 from .roi_extractors.regionlet import RegionletRoIExtractor
 from .roi_extractors.roi_align import RoIAlignExtractor
@@ -19,6 +21,8 @@ __all__ = [
     'VGG16',
     'DecoupledBBoxHead',
     'DecoupledRoIHead',
+    'DeformableConv',
+    'DeformableRoIExtractor',
     'DilatedStageNeck',
     'FCTrunk',
     'FittedAnchorGenerator',

@@ -1,5 +1,6 @@
 """Operators: tensors in, tensors out. Nothing here imports MMDetection."""
 
+from .deformable import deformable_conv, deformable_roi_pool
 from .gaussian_pool import gaussian_bank_pool, gaussian_filters, gaussian_pool
 from .nms import nms, soft_nms
 from .regionlet_pool import regionlet_pool, regionlet_pool_reference
@@ -10,6 +11,8 @@ from .sources import Sources, to_cell_coordinates
 __all__ = [
     'Sources',
     'Windows',
+    'deformable_conv',
+    'deformable_roi_pool',
     'gaussian_bank_pool',
     'gaussian_filters',
     'gaussian_pool',

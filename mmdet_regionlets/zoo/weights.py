@@ -1,13 +1,12 @@
 """From what a user calls the weights to a local file."""
 
-import hashlib
 import os
 import re
 import shutil
 from pathlib import Path
 
 from ..errors import UserError, suggestion
-from ..paths import ROOT, StrPath, replacing
+from ..paths import ROOT, StrPath, digest, replacing
 from ..run_folder import best_checkpoint
 from .index import Entry, is_url, open_location, published, read_zoo
 
@@ -15,16 +14,8 @@ HASH_DIGITS = 16  # Of the SHA-256, in a published file's name.
 _HASHED_NAME = re.compile(rf'.*-([0-9a-f]{{{HASH_DIGITS}}})\.pth')
 
 
-def sha256(path: StrPath) -> str:
-    digest = hashlib.sha256()
-    with open(path, 'rb') as file:
-        while block := file.read(1 << 20):
-            digest.update(block)
-    return digest.hexdigest()
-
-
 def _verify(path: Path, expected: str, origin: StrPath) -> Path:
-    if not sha256(path).startswith(expected):
+    if not digest(path).startswith(expected):
         raise UserError(f'{origin} does not match its SHA-256: it was damaged or changed. Publish or fetch it again')
     return path
 
@@ -36,7 +27,7 @@ def _fetch(entry: Entry) -> Path:
     if not is_url(location):
         return _verify(Path(location), expected, location)
     cached = Path(os.environ.get('XDG_CACHE_HOME') or Path.home() / '.cache', 'mmdet-regionlets', f'{expected}.pth')
-    if not cached.exists() or sha256(cached) != expected:
+    if not cached.exists() or digest(cached) != expected:
         cached.parent.mkdir(parents=True, exist_ok=True)
         with replacing(cached) as partial:
             with open_location(location) as source, partial.open('wb') as target:

@@ -62,18 +62,21 @@ class RoIExtractor(BaseModule, ABC):
     def pool(self, sources: ops.Sources, boxes: Tensor) -> Tensor:
         """``(R, C, *output_size)`` for ``(R, 4)`` boxes in cell coordinates."""
 
-    def cell_footprint(self, sources: ops.Sources, boxes: Tensor) -> Footprint | None:
-        """`footprint` in cell coordinates. None where the extractor reads just the box."""
-        return None
+    def cell_footprint(self, sources: ops.Sources, boxes: Tensor) -> Footprint:
+        """`footprint` in cell coordinates, for extractors that have one to show."""
+        raise NotImplementedError
+
+    @property
+    def has_footprint(self) -> bool:
+        return type(self).cell_footprint is not RoIExtractor.cell_footprint
 
     def forward(self, feats: Sequence[Tensor], rois: Tensor, roi_scale_factor: float | None = None) -> Tensor:
         sources, boxes, _ = self._locate(feats, rois, roi_scale_factor)
         return self.pool(sources, boxes).contiguous()  # Some stock heads call `view` on it.
 
-    def footprint(self, feats: Sequence[Tensor], rois: Tensor) -> Footprint | None:
+    def footprint(self, feats: Sequence[Tensor], rois: Tensor) -> Footprint:
         sources, boxes, strides = self._locate(feats, rois, None)
-        if (found := self.cell_footprint(sources, boxes)) is None:
-            return None
+        found = self.cell_footprint(sources, boxes)
         outlines, points = ((cells + 0.5) * strides[..., None, None] for cells in found[:2])
         return Footprint(outlines, points, found.weights)
 

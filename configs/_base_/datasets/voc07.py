@@ -1,0 +1,3 @@
+_base_ = 'voc0712.py'
+
+train_dataloader = dict(dataset=dict(datasets=_base_.train_dataloader.dataset.datasets[:1]))

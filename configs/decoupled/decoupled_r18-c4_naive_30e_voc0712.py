@@ -1,0 +1,7 @@
+_base_ = 'decoupled_r18-c4_30e_voc0712.py'
+
+model = dict(
+    roi_head=dict(
+        cls_roi_extractor=dict(type='GaussianRoIExtractor', out_channels=256, featmap_strides=[16], normalize=False)
+    )
+)

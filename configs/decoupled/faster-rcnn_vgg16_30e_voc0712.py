@@ -1,0 +1,3 @@
+_base_ = ['../_base_/models/faster-rcnn_vgg16.py', '../_base_/decoupled-training.py']
+
+model = dict(train_cfg=dict(rpn_proposal=dict(nms_pre=12000, max_per_img=2000), rcnn=dict(sampler=dict(num=256))))

@@ -1,0 +1,98 @@
+Collections:
+  - Name: decoupled
+    README: configs/decoupled/README.md
+    Paper:
+      Title: Decouple ROI pooling for object detection
+Models:
+  - Name: faster-rcnn_r18-c4_30e_voc0712
+    In Collection: decoupled
+    Config: configs/decoupled/faster-rcnn_r18-c4_30e_voc0712.py
+    Table Rows:
+      - Id: decouple/1/baseline
+        Order: 62
+        Method: Baseline
+        Published:
+          mAP50: 73.0
+          hours_per_epoch: 0.67
+  - Name: decoupled_r18-c4_30e_voc0712
+    In Collection: decoupled
+    Config: configs/decoupled/decoupled_r18-c4_30e_voc0712.py
+    Table Rows:
+      - Id: decouple/1/separate
+        Order: 63
+        Method: Separate branches
+        Published:
+          mAP50: 72.4
+          hours_per_epoch: 0.69
+  - Name: decoupled_r18-c4_naive_30e_voc0712
+    In Collection: decoupled
+    Config: configs/decoupled/decoupled_r18-c4_naive_30e_voc0712.py
+    Table Rows:
+      - Id: decouple/1/separate-naive
+        Order: 64
+        Method: Separate branches + naive decoupled pooling
+        Published:
+          hours_per_epoch: 59
+  - Name: faster-rcnn_r18-c4_bank_30e_voc0712
+    In Collection: decoupled
+    Config: configs/decoupled/faster-rcnn_r18-c4_bank_30e_voc0712.py
+    Table Rows:
+      - Id: decouple/1/same-optimized
+        Order: 65
+        Method: Same branch + optimized decoupled pooling
+        Published:
+          mAP50: 70.2
+          hours_per_epoch: 0.68
+  - Name: decoupled_r18-c4_bank_30e_voc0712
+    In Collection: decoupled
+    Config: configs/decoupled/decoupled_r18-c4_bank_30e_voc0712.py
+    Table Rows:
+      - Id: decouple/1/separate-optimized
+        Order: 66
+        Method: Separate branches + optimized decoupled pooling
+        Published:
+          mAP50: 72.7
+          hours_per_epoch: 0.72
+      - Id: decouple/2/gamma-1
+        Order: 69
+        Method: Separate branches + optimized decoupled pooling, gamma 1
+        Published:
+          mAP50: 72.7
+  - Name: decoupled_r18-c4_bank-gamma0.5_30e_voc0712
+    In Collection: decoupled
+    Config: configs/decoupled/decoupled_r18-c4_bank-gamma0.5_30e_voc0712.py
+    Table Rows:
+      - Id: decouple/2/gamma-0.5
+        Order: 70
+        Method: Separate branches + optimized decoupled pooling, gamma 0.5
+        Published:
+          mAP50: 72.6
+  - Name: decoupled_r18-c4_bank-gamma0.25_30e_voc0712
+    In Collection: decoupled
+    Config: configs/decoupled/decoupled_r18-c4_bank-gamma0.25_30e_voc0712.py
+    Table Rows:
+      - Id: decouple/2/gamma-0.25
+        Order: 71
+        Method: Separate branches + optimized decoupled pooling, gamma 0.25
+        Published:
+          mAP50: 72.6
+  - Name: faster-rcnn_vgg16_30e_voc0712
+    In Collection: decoupled
+    Config: configs/decoupled/faster-rcnn_vgg16_30e_voc0712.py
+    Table Rows:
+      - Id: decouple/1/baseline-vgg16
+        Order: 67
+        Method: Baseline
+        Published:
+          mAP50: 69.6
+          hours_per_epoch: 0.67
+  - Name: faster-rcnn_vgg16_multi-kernel-biased-loss_30e_voc0712
+    In Collection: decoupled
+    Config: configs/decoupled/faster-rcnn_vgg16_multi-kernel-biased-loss_30e_voc0712.py
+    Table Rows:
+      - Id: decouple/1/multi-kernel-biased-loss
+        Order: 68
+        Method: Multiple kernels + biased loss
+        Published:
+          mAP50: 68.8
+          hours_per_epoch: 0.67

@@ -1,0 +1,258 @@
+Collections:
+  - Name: deep_regionlets
+    README: configs/deep_regionlets/README.md
+    Paper:
+      Title: Deep Regionlets for Object Detection
+Models:
+  - Name: regionlets_r101-dc5_60k_voc0712
+    In Collection: deep_regionlets
+    Config: configs/deep_regionlets/regionlets_r101-dc5_60k_voc0712.py
+    Table Rows:
+      - Id: regionlets/1/full
+        Order: 4
+        Method: Deep Regionlets
+        Published:
+          mAP50: 82.0
+      - Id: regionlets/2/r4-d4
+        Order: 17
+        Method: Deep Regionlets, 4x4 regions, 4x4 regionlets
+        Published:
+          mAP50: 82.0
+      - Id: regionlets/4/ours
+        Order: 41
+        Method: Deep Regionlets
+        Published:
+          mAP50: 82.0
+          mAP70: 67.0
+  - Name: regionlets_r101-dc5_global-rsn_60k_voc0712
+    In Collection: deep_regionlets
+    Config: configs/deep_regionlets/regionlets_r101-dc5_global-rsn_60k_voc0712.py
+    Table Rows:
+      - Id: regionlets/1/global-rsn
+        Order: 1
+        Method: Global RSN
+        Published:
+          mAP50: 30.27
+  - Name: regionlets_r101-dc5_offset-only_60k_voc0712
+    In Collection: deep_regionlets
+    Config: configs/deep_regionlets/regionlets_r101-dc5_offset-only_60k_voc0712.py
+    Table Rows:
+      - Id: regionlets/1/offset-only
+        Order: 2
+        Method: Offset-only RSN
+        Published:
+          mAP50: 78.5
+  - Name: regionlets_r101-dc5_non-gating_60k_voc0712
+    In Collection: deep_regionlets
+    Config: configs/deep_regionlets/regionlets_r101-dc5_non-gating_60k_voc0712.py
+    Table Rows:
+      - Id: regionlets/1/non-gating
+        Order: 3
+        Method: Non-gating
+        Published:
+          mAP50: 81.3
+  - Name: regionlets_r101-dc5_r2-d2_60k_voc0712
+    In Collection: deep_regionlets
+    Config: configs/deep_regionlets/regionlets_r101-dc5_r2-d2_60k_voc0712.py
+    Table Rows:
+      - Id: regionlets/2/r2-d2
+        Order: 5
+        Method: Deep Regionlets, 2x2 regions, 2x2 regionlets
+        Published:
+          mAP50: 78.0
+  - Name: regionlets_r101-dc5_r2-d3_60k_voc0712
+    In Collection: deep_regionlets
+    Config: configs/deep_regionlets/regionlets_r101-dc5_r2-d3_60k_voc0712.py
+    Table Rows:
+      - Id: regionlets/2/r2-d3
+        Order: 6
+        Method: Deep Regionlets, 2x2 regions, 3x3 regionlets
+        Published:
+          mAP50: 79.2
+  - Name: regionlets_r101-dc5_r2-d4_60k_voc0712
+    In Collection: deep_regionlets
+    Config: configs/deep_regionlets/regionlets_r101-dc5_r2-d4_60k_voc0712.py
+    Table Rows:
+      - Id: regionlets/2/r2-d4
+        Order: 7
+        Method: Deep Regionlets, 2x2 regions, 4x4 regionlets
+        Published:
+          mAP50: 79.9
+  - Name: regionlets_r101-dc5_r2-d5_60k_voc0712
+    In Collection: deep_regionlets
+    Config: configs/deep_regionlets/regionlets_r101-dc5_r2-d5_60k_voc0712.py
+    Table Rows:
+      - Id: regionlets/2/r2-d5
+        Order: 8
+        Method: Deep Regionlets, 2x2 regions, 5x5 regionlets
+        Published:
+          mAP50: 80.2
+  - Name: regionlets_r101-dc5_r2-d6_60k_voc0712
+    In Collection: deep_regionlets
+    Config: configs/deep_regionlets/regionlets_r101-dc5_r2-d6_60k_voc0712.py
+    Table Rows:
+      - Id: regionlets/2/r2-d6
+        Order: 9
+        Method: Deep Regionlets, 2x2 regions, 6x6 regionlets
+        Published:
+          mAP50: 80.3
+  - Name: regionlets_r101-dc5_r3-d2_60k_voc0712
+    In Collection: deep_regionlets
+    Config: configs/deep_regionlets/regionlets_r101-dc5_r3-d2_60k_voc0712.py
+    Table Rows:
+      - Id: regionlets/2/r3-d2
+        Order: 10
+        Method: Deep Regionlets, 3x3 regions, 2x2 regionlets
+        Published:
+          mAP50: 79.6
+  - Name: regionlets_r101-dc5_r3-d3_60k_voc0712
+    In Collection: deep_regionlets
+    Config: configs/deep_regionlets/regionlets_r101-dc5_r3-d3_60k_voc0712.py
+    Table Rows:
+      - Id: regionlets/2/r3-d3
+        Order: 11
+        Method: Deep Regionlets, 3x3 regions, 3x3 regionlets
+        Published:
+          mAP50: 80.3
+  - Name: regionlets_r101-dc5_r3-d4_60k_voc0712
+    In Collection: deep_regionlets
+    Config: configs/deep_regionlets/regionlets_r101-dc5_r3-d4_60k_voc0712.py
+    Table Rows:
+      - Id: regionlets/2/r3-d4
+        Order: 12
+        Method: Deep Regionlets, 3x3 regions, 4x4 regionlets
+        Published:
+          mAP50: 80.9
+  - Name: regionlets_r101-dc5_r3-d5_60k_voc0712
+    In Collection: deep_regionlets
+    Config: configs/deep_regionlets/regionlets_r101-dc5_r3-d5_60k_voc0712.py
+    Table Rows:
+      - Id: regionlets/2/r3-d5
+        Order: 13
+        Method: Deep Regionlets, 3x3 regions, 5x5 regionlets
+        Published:
+          mAP50: 81.5
+  - Name: regionlets_r101-dc5_r3-d6_60k_voc0712
+    In Collection: deep_regionlets
+    Config: configs/deep_regionlets/regionlets_r101-dc5_r3-d6_60k_voc0712.py
+    Table Rows:
+      - Id: regionlets/2/r3-d6
+        Order: 14
+        Method: Deep Regionlets, 3x3 regions, 6x6 regionlets
+        Published:
+          mAP50: 81.3
+  - Name: regionlets_r101-dc5_r4-d2_60k_voc0712
+    In Collection: deep_regionlets
+    Config: configs/deep_regionlets/regionlets_r101-dc5_r4-d2_60k_voc0712.py
+    Table Rows:
+      - Id: regionlets/2/r4-d2
+        Order: 15
+        Method: Deep Regionlets, 4x4 regions, 2x2 regionlets
+        Published:
+          mAP50: 80.0
+  - Name: regionlets_r101-dc5_r4-d3_60k_voc0712
+    In Collection: deep_regionlets
+    Config: configs/deep_regionlets/regionlets_r101-dc5_r4-d3_60k_voc0712.py
+    Table Rows:
+      - Id: regionlets/2/r4-d3
+        Order: 16
+        Method: Deep Regionlets, 4x4 regions, 3x3 regionlets
+        Published:
+          mAP50: 81.0
+  - Name: regionlets_r101-dc5_r4-d5_60k_voc0712
+    In Collection: deep_regionlets
+    Config: configs/deep_regionlets/regionlets_r101-dc5_r4-d5_60k_voc0712.py
+    Table Rows:
+      - Id: regionlets/2/r4-d5
+        Order: 18
+        Method: Deep Regionlets, 4x4 regions, 5x5 regionlets
+        Published:
+          mAP50: 81.6
+  - Name: regionlets_r101-dc5_r4-d6_60k_voc0712
+    In Collection: deep_regionlets
+    Config: configs/deep_regionlets/regionlets_r101-dc5_r4-d6_60k_voc0712.py
+    Table Rows:
+      - Id: regionlets/2/r4-d6
+        Order: 19
+        Method: Deep Regionlets, 4x4 regions, 6x6 regionlets
+        Published:
+          mAP50: 80.8
+  - Name: regionlets_r101-dc5_soft-nms_60k_voc0712
+    In Collection: deep_regionlets
+    Config: configs/deep_regionlets/regionlets_r101-dc5_soft-nms_60k_voc0712.py
+    Table Rows:
+      - Id: regionlets/4/ours-soft-nms
+        Order: 42
+        Method: Deep Regionlets + soft-NMS
+        Published:
+          mAP50: 83.1
+          mAP70: 67.9
+  - Name: regionlets_vgg16_60k_voc07
+    In Collection: deep_regionlets
+    Config: configs/deep_regionlets/regionlets_vgg16_60k_voc07.py
+    Table Rows:
+      - Id: regionlets/3/ours-07
+        Order: 29
+        Method: Deep Regionlets (VOC07)
+        Published:
+          mAP50: 73.0
+  - Name: regionlets_vgg16_soft-nms_60k_voc07
+    In Collection: deep_regionlets
+    Config: configs/deep_regionlets/regionlets_vgg16_soft-nms_60k_voc07.py
+    Table Rows:
+      - Id: regionlets/3/ours-soft-nms-07
+        Order: 31
+        Method: Deep Regionlets + soft-NMS (VOC07)
+        Published:
+          mAP50: 73.8
+  - Name: regionlets_vgg16_60k_voc0712
+    In Collection: deep_regionlets
+    Config: configs/deep_regionlets/regionlets_vgg16_60k_voc0712.py
+    Table Rows:
+      - Id: regionlets/3/ours-0712
+        Order: 30
+        Method: Deep Regionlets (VOC07+12)
+        Published:
+          mAP50: 79.2
+  - Name: regionlets_vgg16_soft-nms_60k_voc0712
+    In Collection: deep_regionlets
+    Config: configs/deep_regionlets/regionlets_vgg16_soft-nms_60k_voc0712.py
+    Table Rows:
+      - Id: regionlets/3/ours-soft-nms-0712
+        Order: 32
+        Method: Deep Regionlets + soft-NMS (VOC07+12)
+        Published:
+          mAP50: 80.1
+  - Name: regionlets_r101-dc5_60k_voc07pp12
+    In Collection: deep_regionlets
+    Config: configs/deep_regionlets/regionlets_r101-dc5_60k_voc07pp12.py
+    Table Rows:
+      - Id: regionlets/5/ours
+        Order: 51
+        Method: Deep Regionlets
+        Published:
+          mAP50: 80.4
+        Note: Backbone not stated; ResNet-101 here
+  - Name: regionlets_r101-dc5_soft-nms_60k_voc07pp12
+    In Collection: deep_regionlets
+    Config: configs/deep_regionlets/regionlets_r101-dc5_soft-nms_60k_voc07pp12.py
+    Table Rows:
+      - Id: regionlets/5/ours-soft-nms
+        Order: 52
+        Method: Deep Regionlets + soft-NMS
+        Published:
+          mAP50: 81.2
+        Note: Backbone not stated; ResNet-101 here
+  - Name: regionlets_r101-dc5_280k_coco
+    In Collection: deep_regionlets
+    Config: configs/deep_regionlets/regionlets_r101-dc5_280k_coco.py
+    Table Rows:
+      - Id: regionlets/6/ours
+        Order: 61
+        Method: Deep Regionlets
+        Published:
+          AP: 39.3
+          AP50: 59.8
+          APs: 21.7
+          APm: 43.7
+          APl: 50.9

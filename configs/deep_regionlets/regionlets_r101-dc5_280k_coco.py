@@ -1,0 +1,3 @@
+_base_ = '../comparisons/faster-rcnn_r101-dc5_280k_coco.py'
+
+model = dict(roi_head=dict(bbox_roi_extractor=dict(type='RegionletRoIExtractor'), bbox_head=dict(roi_feat_size=4)))

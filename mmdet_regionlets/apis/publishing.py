@@ -1,0 +1,74 @@
+import json
+import os
+import shlex
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from mmengine.config import Config
+
+from .. import run_folder
+from ..engine.checkpoints import plain, read_checkpoint, write_checkpoint
+from ..engine.config_tree import datasets, dicts, map_strings
+from ..engine.stored_config import parse_config
+from ..errors import UserError
+from ..paths import StrPath
+from ..zoo.adding import add_model, writable_zoo
+from .testing import measure
+
+_OF_THE_RUN = ('work_dir', 'load_from', 'resume', 'resume_from', 'launcher', 'console_level', 'experiment_name')
+
+
+def publish(
+    run_dir: StrPath, zoo: StrPath | None = None, *, name: str | None = None, data: StrPath | None = None
+) -> dict[str, Any]:
+    """Add a run's best weights to a zoo folder, and return their entry.
+
+    The published file is tested, on the run's test data or on ``data``, and the entry holds those metrics.
+    """
+    run = Path(run_dir)
+    name = name or run.resolve().name
+    folder = writable_zoo(zoo, name)
+    checkpoint = read_checkpoint(source := run_folder.best_checkpoint(run))
+    try:
+        settings = parse_config(checkpoint['meta']['cfg'])
+        classes = tuple(checkpoint['meta']['dataset_meta']['classes'])
+    except (KeyError, ValueError, SyntaxError) as error:
+        raise UserError(f'{source} holds no config and classes that can be published ({error})') from error
+    config = _portable(settings)
+    with tempfile.TemporaryDirectory() as scratch:
+        weights = Path(scratch, 'weights.pth')
+        meta = dict(cfg=config, dataset_meta=dict(classes=classes))
+        write_checkpoint(dict(meta=meta, state_dict=checkpoint['state_dict']), weights)
+        # The run's config knows where the data is, and imports any modules of the user's own.
+        own = run / run_folder.CONFIG
+        stored = {key: settings[key] for key in ('test_dataloader', 'test_evaluator') if key in settings}
+        loading = dict(config=own) if own.exists() else dict(cfg_options=stored)
+        metrics, protocol = measure(weights, data, work_dir=scratch, **loading)  # type: ignore[arg-type]
+        metrics = plain({key: value for key, value in metrics.items() if key != 'submission'})
+        log = ''.join(json.dumps(row) + '\n' for row in run_folder.read_history(run))
+        about = dict(Classes=list(classes), Measured=[dict(Protocol=protocol, Metrics=metrics)] if metrics else [])
+        entry = add_model(folder, name, weights, config, log, about)
+    print(f'Published {folder / entry["Weights"]}')
+    print(f'Next: regionlets predict {name} IMAGE_OR_FOLDER' + (f' --zoo {shlex.quote(str(zoo))}' if zoo else ''))
+    return entry
+
+
+def _portable(settings: dict[str, Any]) -> str:
+    """The config's text without this machine's paths: data moves under ``data/``, other files lose their folder."""
+    settings = {key: value for key, value in settings.items() if key not in _OF_THE_RUN}
+    roots = {node.get('data_root') for node in (settings, *datasets(Config(settings)))} - {None, ''}
+    roots = {root.rstrip('/') for root in roots if not root.startswith('data/')}
+
+    def scrub(text: str) -> str:
+        for root in sorted(roots, key=len):
+            if os.path.join(text, '').startswith(root + '/'):
+                return f'data/{os.path.basename(os.path.abspath(root))}{text[len(root) :]}'
+        return os.path.basename(text.rstrip('/')) if text.startswith(('/', '~', '../')) and len(text) > 1 else text
+
+    portable = map_strings(settings, scrub)
+    for (_, before), (_, after) in zip(dicts(settings), dicts(portable), strict=True):
+        if 'classes' in before:  # Names are text, whatever they look like.
+            after['classes'] = before['classes']
+        after.pop('outfile_prefix', None)
+    return Config(portable).pretty_text
