@@ -1,0 +1,137 @@
+import pytest
+import torch
+import torchvision
+from mmengine.structures import InstanceData
+from torch.testing import assert_close
+
+from mmdet_regionlets import UserError
+from mmdet_regionlets.models.pretrained import load_from_hub
+
+from ..support import build, sample, without_pretrained, zoo_config
+
+RESNET = 'hf://timm/resnet18.tv_in1k'
+CLS_EXTRACTORS = [None, 'GaussianRoIExtractor', 'GaussianBankRoIExtractor', 'RegionletRoIExtractor']
+
+
+def decoupled_head(cls_extractor, trunk):
+    model = without_pretrained(zoo_config('decoupled_r18-c4_30e_voc0712').model)
+    model.roi_head.bbox_head.trunk = trunk or model.roi_head.bbox_head.trunk
+    if cls_extractor:
+        model.roi_head.cls_roi_extractor = dict(type=cls_extractor, out_channels=256, featmap_strides=[16])
+    return build(**model.roi_head, train_cfg=model.train_cfg.rcnn, test_cfg=model.test_cfg.rcnn)
+
+
+def losses_of(head, proposals, truth):
+    maps = [torch.randn(1, 256, 6, 8, requires_grad=True)]
+    return head.loss(maps, [InstanceData(bboxes=torch.tensor(proposals).float().view(-1, 4))], [sample(truth)])
+
+
+@pytest.mark.parametrize('trunk', [None, dict(type='FCTrunk', out_channels=8)])
+@pytest.mark.parametrize('cls_extractor', CLS_EXTRACTORS)
+def test_each_loss_reaches_its_own_branch_alone(cls_extractor, trunk):
+    head = decoupled_head(cls_extractor, trunk)
+    losses = losses_of(head, [[10, 10, 60, 70], [70, 5, 120, 30]], [[12, 8, 64, 66]])
+    trainable = {name: parameter for name, parameter in head.named_parameters() if parameter.requires_grad}
+
+    def reached(loss):
+        gradients = torch.autograd.grad(losses[loss], list(trainable.values()), allow_unused=True, retain_graph=True)
+        return {name for name, gradient in zip(trainable, gradients, strict=True) if gradient is not None}
+
+    assert reached('loss_cls') == {name for name in trainable if 'cls' in name}
+    assert reached('loss_bbox') == {name for name in trainable if 'cls' not in name}
+
+
+@pytest.mark.parametrize('proposals', [[], [[70, 5, 120, 30]]])
+@pytest.mark.parametrize('cls_extractor', CLS_EXTRACTORS)
+def test_m4_no_objects_and_no_rois_still_reach_every_parameter(cls_extractor, proposals):
+    head = decoupled_head(cls_extractor, None)
+    sum(value for key, value in losses_of(head, proposals, []).items() if 'loss' in key).backward()
+    assert all(p.grad is not None and p.grad.isfinite().all() for p in head.parameters() if p.requires_grad)
+
+
+def test_both_resnet_trunks_start_from_imagenet_without_sharing():
+    head = build(**zoo_config('decoupled_r18-c4_30e_voc0712').model.roi_head.bbox_head)
+    head.init_weights()
+    resnet = torchvision.models.resnet18().eval()
+    resnet.load_state_dict(load_from_hub(RESNET))
+    x = torch.randn(2, 256, 7, 7)
+    for trunk in (head.train().trunk, head.cls_trunk):  # In training mode, batch norm stays frozen.
+        assert_close(trunk(x), resnet.layer4(x).mean((2, 3)), atol=1e-4, rtol=1e-4)
+    assert not {p.data_ptr() for p in head.trunk.parameters()} & {p.data_ptr() for p in head.cls_trunk.parameters()}
+
+
+def test_vgg_and_both_of_its_trunks_start_from_imagenet():
+    model = zoo_config('faster-rcnn_vgg16_30e_voc0712').model
+    backbone, head = build(**model.backbone), build(**{**model.roi_head.bbox_head, 'type': 'DecoupledBBoxHead'}).eval()
+    backbone.init_weights()
+    head.init_weights()
+    stored = load_from_hub('hf://timm/vgg16.tv_in1k')
+    features = torchvision.models.vgg.make_layers(torchvision.models.vgg.cfgs['D'])[:-1]
+    features.load_state_dict({key.removeprefix('features.'): stored[key] for key in stored if 'features' in key})
+    image = torch.randn(1, 3, 112, 112)
+    expected = features(image)
+    (x,) = backbone(image)
+    assert_close(x, expected)
+    for layer in ('fc1', 'fc2'):
+        expected = torch.conv2d(
+            expected, stored[f'pre_logits.{layer}.weight'], stored[f'pre_logits.{layer}.bias']
+        ).relu()
+    for trunk in (head.trunk, head.cls_trunk):
+        assert_close(trunk(x), expected.flatten(1), atol=1e-4, rtol=1e-4)
+    assert head.trunk.fc1.weight.data_ptr() != head.cls_trunk.fc1.weight.data_ptr()
+    assert [conv.weight.requires_grad for conv in backbone.features if hasattr(conv, 'weight')] == [False] * 4 + [
+        True
+    ] * 9
+
+
+def test_a_pretrained_tensor_that_fails_to_load_is_an_error():
+    backbone = build(type='ResNet', depth=34, init_cfg=dict(type='Pretrained', checkpoint=RESNET))
+    with pytest.raises(UserError, match=r'layer1\.2\.conv1\.weight'):
+        backbone.init_weights()
+
+
+def test_multi_kernel_head_starts_as_its_trunk_and_then_learns():
+    settings = dict(in_channels=8, num_classes=3, trunk=dict(type='FCTrunk', out_channels=16))
+    head, plain = build(type='MultiKernelBBoxHead', **settings), build(type='TrunkBBoxHead', **settings)
+    head.init_weights()
+    assert not plain.load_state_dict(head.state_dict(), strict=False).missing_keys
+    x = torch.randn(4, 8, 7, 7)
+    assert_close(head(x), plain(x))
+    assert [branch.kernel_size for branch in head.branches] == [(3, 3), (5, 5), (7, 7)]
+    optimizer = torch.optim.SGD(head.parameters(), lr=1)
+    for _ in range(2):
+        head(x)[0].square().sum().backward()
+        optimizer.step()
+    assert all(branch.weight.grad.any() for branch in head.branches)
+
+
+@pytest.mark.parametrize('kind', ['TrunkBBoxHead', 'Shared2FCBBoxHead'])
+def test_biased_loss_worked_out_on_paper(kind):
+    """Row 1: t_w, t_h = 0.5 * 2, 0.25 * -2, so the bias is (2 + 1.5) / 2; smooth L1 is 0.125 + 0 + 1.5 + 1.5.
+    Row 2: the sizes fit, so the bias is 1; smooth L1 is 2.5. Then: 2 * (1.75 * 3.125 + 2.5) / 4."""
+    coder = dict(type='DeltaXYWHBBoxCoder', target_stds=[0.1, 0.1, 0.5, 0.25])
+    loss = dict(type='ShapeBiasedSmoothL1Loss', beta=1.0, loss_weight=2.0)
+    head = build(type=kind, in_channels=1, num_classes=1, bbox_coder=coder, loss_bbox=loss)
+    target = torch.tensor([[0.5, 0, 2, -2], [3, 0, 0, 0], [9, 9, 9, 9], [0, 0, 0, 0]])
+    labels, ones = torch.tensor([0, 0, 1, 1]), torch.ones(4, 4)
+    assert head.loss(None, 0 * ones, None, labels, None, target, ones)['loss_bbox'].item() == pytest.approx(3.984375)
+
+
+def test_biased_loss_alone_and_with_decoded_boxes():
+    loss = build(type='ShapeBiasedSmoothL1Loss', beta=0.5, reduction='sum', target_stds=[1, 1, 0.2, 0.2])
+    assert loss(torch.zeros(1, 4), torch.tensor([[0.25, 0, 5, 0]])).item() == pytest.approx(1.5 * (0.0625 + 4.75))
+    with pytest.raises(UserError, match='reg_decoded_bbox'):
+        build(
+            type='TrunkBBoxHead', in_channels=1, reg_decoded_bbox=True, loss_bbox=dict(type='ShapeBiasedSmoothL1Loss')
+        )
+
+
+def test_the_rpn_reads_stage_4_and_the_head_stage_5():
+    model = without_pretrained(zoo_config('regionlets_r101-dc5_60k_voc0712').model)
+    model.backbone.depth = 50
+    detector = build(**model).train()
+    maps = detector.extract_feat(torch.randn(1, 3, 64, 96))
+    assert [level.shape for level in maps] == [(1, 256, 4, 6), (1, 1024, 4, 6)]
+    detector.rpn_head(maps)[0][0].sum().backward()
+    reached = {name.split('.')[0] for name, p in detector.backbone.named_parameters() if p.grad is not None}
+    assert reached == {'layer2', 'layer3'}

@@ -1,0 +1,39 @@
+"""Inputs that hide no swapped axis, and comparisons that include every gradient."""
+
+import pytest
+import torch
+from torch.testing import assert_close
+
+from mmdet_regionlets import ops
+
+LAYOUTS = [torch.contiguous_format, torch.channels_last]
+DEVICES = ['cpu', pytest.param('cuda', marks=pytest.mark.skipif(not torch.cuda.is_available(), reason='no GPU'))]
+EXACT = dict(atol=1e-10, rtol=0)
+
+
+def leaf(*shape, layout=None, device='cpu', dtype=torch.float64):
+    tensor = torch.randn(*shape, dtype=dtype).to(device)
+    return (tensor.contiguous(memory_format=layout) if layout else tensor).requires_grad_()
+
+
+def random_rois(count, images, width, height, overhang=0.3):
+    """Fractional boxes, of which many cross the image's border."""
+    extent = torch.tensor([width, height], dtype=torch.float64)
+    corners = (torch.rand(count, 2, 2, dtype=torch.float64) * (1 + 2 * overhang) - overhang) * extent
+    return torch.cat([torch.randint(images, (count, 1)), corners.sort(1).values.flatten(1)], 1)
+
+
+def one_level(batch, rois, stride):
+    images = rois[:, 0].long().to(batch.device)
+    return ops.Sources([batch], torch.zeros_like(images), images), ops.to_cell_coordinates(
+        rois[:, 1:].to(batch), stride
+    )
+
+
+def assert_same_with_gradients(actual, expected, inputs, **tolerance):
+    tolerance = tolerance or EXACT
+    assert_close(actual, expected, **tolerance)
+    grad = torch.randn_like(expected)
+    gradients = (torch.autograd.grad(out, inputs, grad, retain_graph=True) for out in (actual, expected))
+    for ours, theirs in zip(*gradients, strict=True):
+        assert_close(ours, theirs, **tolerance)
