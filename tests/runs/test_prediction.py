@@ -1,0 +1,159 @@
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+from mmengine import load
+from PIL import Image
+
+import mmdet_regionlets
+from mmdet_regionlets import Predictor, UserError
+from mmdet_regionlets.cli import main, test_tool as tool_main
+from mmdet_regionlets.engine.checkpoints import read_checkpoint
+
+from ..support import REGIONLETS, command
+from . import tiny
+
+QUICK = {'test_dataloader.num_workers': 0}
+
+
+@pytest.fixture(scope='module')
+def detect(trained):
+    predictor = Predictor(trained[0])
+    return lambda image, **kwargs: predictor(image, min_score=0.1, **kwargs)
+
+
+@pytest.fixture
+def image(trained):
+    return trained[1] / 'val' / '0000.png'
+
+
+def test_paths_arrays_and_pil_images_agree(detect, image):
+    with Image.open(image) as opened:
+        assert detect(image) == detect(str(image)) == detect(cv2.imread(str(image))) == detect(opened) != []
+
+
+def test_boxes_are_in_the_image_as_a_viewer_shows_it(detect, image):
+    with Image.open(image) as opened:
+        upright = opened.crop((0, 0, 128, 96))
+    (exif := Image.Exif())[0x0112] = 6
+    upright.transpose(Image.Transpose.ROTATE_90).save('turned.png', exif=exif)
+    assert detect('turned.png') == detect(upright) != []
+    best, doubled = (
+        detect(each, regions=True)[0] for each in (upright, upright.resize((256, 192), Image.Resampling.NEAREST))
+    )
+    assert doubled['box'] == pytest.approx(2 * np.array(best['box']), abs=0.02)
+    assert doubled['regions']['points'] == pytest.approx(2 * np.array(best['regions']['points']), abs=0.01)
+
+
+def test_regions_lie_about_their_box(detect, image):
+    for detection in detect(image, regions=True):
+        outlines, points, weights = map(np.array, detection['regions'].values())
+        assert (outlines.shape, points.shape, weights.shape) == ((16, 4, 2), (16, 16, 2), (16, 16))
+        box = np.reshape(detection['box'], (2, 2))
+        assert (abs(points.mean((0, 1)) - box.mean(0)) < (box[1] - box[0]) / 2).all()
+        assert points.mean(1) == pytest.approx(outlines.mean(1), abs=0.01) and 0 < weights.min() < weights.max() < 1
+
+
+@pytest.mark.parametrize('kind', ['GaussianRoIExtractor', 'GaussianBankRoIExtractor'])
+def test_gaussian_poolings_show_their_window(kind, shapes):
+    head = {'model.roi_head.type': 'DecoupledRoIHead', 'model.roi_head.bbox_head.type': 'DecoupledBBoxHead'}
+    head['model.roi_head.cls_roi_extractor'] = dict(type=kind, out_channels=64, featmap_strides=[8])
+    run = tiny.train(shapes, 1, head)
+    (result,) = mmdet_regionlets.predict(run.work_dir, shapes / 'val/0000.png', out='out', regions=True, min_score=0)
+    best = result['detections'][0]
+    (ellipse,), box = np.array(best['regions']['outlines']), np.reshape(best['box'], (2, 2))
+    assert ellipse.mean(0) == pytest.approx(box.mean(0), abs=0.02)
+    deltas = [8 * 2**0.5 * scale / 7 * np.sqrt([1 / ratio, ratio]) for scale in (4, 8, 16, 32) for ratio in (0.5, 1, 2)]
+    deltas = deltas if 'Bank' in kind else [np.maximum((box[1] - box[0]) / 7, 4)]
+    assert any(np.ptp(ellipse, axis=0) / 2 == pytest.approx(delta, abs=0.02) for delta in deltas)
+
+
+def test_the_command_reports_a_bad_image_and_goes_on(trained, detect, image, capsys):
+    for copy in ('in/a.png', 'in/sub/a.png', 'in/z.png'):
+        Path(copy).parent.mkdir(exist_ok=True)
+        shutil.copy(image, copy)
+    Path('in/broken.jpg').write_text('no image')
+    assert main(['predict', str(trained[0]), 'in', 'missing.jpg', '--out', 'in', '--min-score', '0.1']) == 1
+    results = json.loads(Path('in/predictions.json').read_text())
+    assert ['error' in result for result in results] == [False, True, False, False, True]
+    assert results[3]['detections'] == detect(image) and 'broken.jpg' in capsys.readouterr().err
+    assert sorted(path.name for path in Path('in').glob('*.det.jpg')) == ['a.det.jpg', 'a_2.det.jpg', 'z.det.jpg']
+    assert Path('in/a.png').read_bytes() == image.read_bytes()
+
+
+def test_test_repeats_the_runs_score_and_agrees_with_predict(trained, detect, image):
+    metrics = mmdet_regionlets.test(trained[0], out='found.pkl', show_dir='shown', cfg_options=QUICK)
+    assert metrics == read_checkpoint(trained[0] / 'best.pth')['meta']['metrics']
+    assert load('found.pkl')[0]['pred_instances']['bboxes'][0].tolist() == pytest.approx(
+        detect(image)[0]['box'], abs=0.01
+    )
+    assert len(list(Path('work_dirs/test').glob('*/shown/*'))) == 12
+
+
+def test_the_test_tool_takes_a_recipes_name_and_tta(trained, capsys):
+    run, data = map(str, trained)
+    expected = f'mAP50 {100 * read_checkpoint(trained[0] / "best.pth")["meta"]["metrics"]["mAP50"]:.1f}'
+    assert tool_main(['regionlets-demo', run, '--data', data]) == 0
+    assert expected in capsys.readouterr().out
+    assert mmdet_regionlets.test(run, tta=True, cfg_options=QUICK)['mAP50'] > 0.1
+
+
+def test_a_folder_without_splits_is_tested_whole_unless_trained_on(trained, capsys):
+    shutil.copytree(trained[1] / 'val', 'flat')
+    mmdet_regionlets.test(trained[0], 'flat', cfg_options=QUICK)
+    assert 'flat all, 12 images' in capsys.readouterr().out
+    run = tiny.train('flat', 1)
+    shutil.move('flat', 'moved')
+    mmdet_regionlets.test(run.work_dir, 'moved', cfg_options=QUICK)
+    assert 'moved val, 2 images' in capsys.readouterr().out
+
+
+def test_weights_that_do_not_fit_the_config_are_refused(trained):
+    with pytest.raises(UserError, match='does not fit this model'):
+        Predictor(trained[0], config='regionlets-small')
+
+
+MISTAKES = [
+    ('train regionlets-smal', "did you mean 'regionlets-small'"),
+    ('train regionlets-small', 'pass --data'),
+    ('train regionlets-small --data nowhere', 'nowhere is not a folder'),
+    ('train regionlets-small --data .', 'no labels'),
+    ('train regionlets_r101-dc5_60k_voc0712', 'VOC2007 is not a folder'),
+    ('train regionlets_r101-dc5_280k_coco', 'instances_train2017.json'),
+    ('train regionlets-demo --data DATA --cfg-options trian_cfg.max_iters=2', "did you mean 'train_cfg'"),
+    ('train regionlets-demo --data DATA --cfg-options max_iters', 'KEY=VALUE'),
+    ('train regionlets-demo --data DATA --cfg-options model.roi_head.bbox_roi_extractor.gate=x', 'gate must be'),
+    ('train regionlets-demo --data DATA --cfg-options model.roi_head.bbox_roi_extractor.region=3', "'region'"),
+    ('train regionlets-demo --data DATA --cfg-options model.backbone.type=Resnet', 'Resnet'),
+    ('train regionlets-demo --data DATA --launcher pytorch', 'dist_train.sh'),
+    ('train regionlets-demo --data DATA --resume nothing.pth', 'do not exist'),
+    ('train broken.py', 'SyntaxError'),
+    ('test regionlets-small', 'no published weights'),
+    ('test RUN --split tset', "no split 'tset'"),
+    ('predict broken.py x.jpg', 'not a whole PyTorch checkpoint'),
+    ('predict nothing.pth x.jpg', 'not a file'),
+    ('predict RUN x.jpg --device gpu', 'gpu'),
+    ('predict RUN x.jpg --min-score 30', 'from 0 to 1'),
+    ('publish .', 'no checkpoint'),
+]
+
+
+@pytest.mark.parametrize(('words', 'message'), MISTAKES)
+def test_a_mistake_gets_one_line(words, message, trained, capsys):
+    Path('broken.py').write_text('model = (')
+    assert main([{'RUN': str(trained[0]), 'DATA': str(trained[1])}.get(word, word) for word in words.split()]) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert line.startswith('error: ') and message in line
+
+
+@pytest.mark.parametrize('words', [['--help'], ['zoo', '--json'], ['check', 'DATA'], ['check', 'DATA', '--json']])
+def test_light_verbs_do_not_import_pytorch(words, shapes):
+    done = command(sys.executable, '-X', 'importtime', REGIONLETS, *(shapes if w == 'DATA' else w for w in words))
+    assert 'argparse' in done.stderr and 'torch' not in done.stderr
+    if words == ['check', 'DATA', '--json']:
+        report = json.loads(done.stdout)
+        assert (report['splits']['train']['images'], len(report['classes']), report['problems']) == (6, 4, [])

@@ -1,0 +1,190 @@
+import os
+import random
+import signal
+import time
+from pathlib import Path
+
+import pytest
+import torch
+from mmengine.runner import Runner
+from PIL import Image
+
+import mmdet_regionlets
+from mmdet_regionlets import UserError, run_folder
+from mmdet_regionlets.datasets.folder import DetectionFolderDataset
+from mmdet_regionlets.engine import RegionletsRunner
+from mmdet_regionlets.engine.checkpoints import read_checkpoint
+from mmdet_regionlets.engine.settings import load_config, override, resolve
+from mmdet_regionlets.models import TrunkBBoxHead
+
+from ..support import zoo_config
+from . import tiny
+
+EVERY_STEP = {'default_hooks.checkpoint.interval': 1}
+
+
+def same(a, b):
+    return all(torch.equal(a[name], b[name]) for name in a)
+
+
+def after_head_call(monkeypatch, act):
+    """Call ``act(number of the step, losses)`` in each training step."""
+    stock, calls = TrunkBBoxHead.loss, []
+
+    def loss(self, *args, **kwargs):
+        calls.append(losses := stock(self, *args, **kwargs))
+        act(len(calls), losses)
+        return losses
+
+    monkeypatch.setattr(TrunkBBoxHead, 'loss', loss)
+
+
+def test_a_detector_learns_and_its_folder_is_complete(trained):
+    run, _ = trained
+    rows = run_folder.read_history(run)
+    scores = [row['mAP50'] for row in rows if 'mAP50' in row]
+    assert len(scores) == 2 and max(scores) > 0.15
+    assert read_checkpoint(run / 'best.pth')['meta']['metrics']['mAP50'] == max(scores)
+    assert torch.load(run / 'iter_160.pth', weights_only=True)['meta']['iter'] == 160
+    for name in ('curves', 'precision_recall', 'confusion_matrix', 'ap_by_class'):
+        with Image.open(run / f'{name}.png') as plot:
+            assert plot.convert('L').getextrema() == (0, 255)
+    assert len(list(run.glob('samples/*.det.jpg'))) == 6
+    recorded = load_config(run / 'config.py')
+    assert recorded.model.roi_head.bbox_head.num_classes == 4 and 'scales' in recorded.model.rpn_head.anchor_generator
+
+
+def test_m5_the_same_seed_repeats_bit_for_bit_and_no_run_overwrites_another(shapes):
+    runs = [tiny.train(shapes, 3, {'randomness.deterministic': True, 'randomness.seed': seed}) for seed in (1, 1, 2)]
+    assert [run.work_dir.name for run in runs] == ['regionlets-demo', 'regionlets-demo_2', 'regionlets-demo_3']
+    first, again, other = (tiny.weights(run.weights) for run in runs)
+    assert same(first, again) and not same(first, other)
+    with pytest.raises(UserError, match='holds an earlier run'):
+        tiny.train(shapes, work_dir=runs[0].work_dir)
+
+
+@pytest.mark.parametrize('fault', ['loss', 'weights'])
+def test_r2_divergence_stops_the_run_and_spares_the_last_checkpoint(shapes, monkeypatch, fault):
+    def spoil(step, losses):
+        if step == 3 and fault == 'loss':
+            losses['loss_cls'] = losses['loss_cls'] * float('nan')
+        elif step == 3:
+            losses['loss_cls'].register_hook(lambda grad: grad * float('nan'))
+
+    after_head_call(monkeypatch, spoil)
+    with pytest.raises(UserError, match=f'the {fault} (is|are) not finite .* at step 3'):
+        tiny.train(shapes, 5, EVERY_STEP, work_dir='run')
+    last = run_folder.last_checkpoint(Path('run'))
+    assert last.name == 'iter_2.pth' and all(tensor.isfinite().all() for tensor in tiny.weights(last).values())
+
+
+def test_r2_rate_and_steps_follow_the_batch():
+    cfg = zoo_config('regionlets_r101-dc5_60k_voc0712')
+    override(cfg, dict(classes=['a'], work_dir='w'))
+    for _ in range(2):
+        resolve(cfg, processes=2)
+        assert (cfg.train_cfg.max_iters, cfg.param_scheduler[1].milestones) == (30000, [20000])
+
+
+def test_r2_the_rate_is_scaled_in_a_run(shapes):
+    scaled = {'auto_scale_lr': dict(enable=True, base_batch_size=8), 'optim_wrapper.optimizer.lr': 0.004}
+    group = read_checkpoint(tiny.train(shapes, 1, scaled).weights)['optimizer']['param_groups'][0]
+    assert group['initial_lr'] == pytest.approx(0.001)
+
+
+def test_r3_ctrl_c_saves_and_resuming_goes_on_without_loading_past_batches(shapes, monkeypatch):
+    loaded, stock = [], DetectionFolderDataset.prepare_data
+    monkeypatch.setattr(DetectionFolderDataset, 'prepare_data', lambda self, i: loaded.append(i) or stock(self, i))
+    whole = tiny.train(shapes, 6, work_dir='whole')
+    order = loaded.copy()
+    after_head_call(monkeypatch, lambda step, _: step == 4 and signal.raise_signal(signal.SIGINT))
+    with pytest.raises(KeyboardInterrupt):
+        tiny.train(shapes, 6)
+    loaded.clear()
+    resumed = tiny.train(shapes, 6, resume=True)
+    assert resumed.work_dir.name == 'regionlets-demo' and loaded == order[8:]
+    ours, theirs = (read_checkpoint(run.weights)['optimizer'] for run in (resumed, whole))
+    assert ours['param_groups'] == theirs['param_groups'] and ours['state'][0]['step'] == 6
+    assert [row['step'] for row in run_folder.read_history(resumed.work_dir)] == [1, 2, 3, 4, 5, 6]
+
+
+def test_r3_resume_with_no_checkpoint_keeps_load_from(trained, shapes):
+    frozen = {'load_from': str(trained[0]), 'optim_wrapper.optimizer.lr': 0.0}
+    run = tiny.train(shapes, 1, frozen, resume=True)
+    name = 'roi_head.bbox_head.fc_cls.weight'
+    assert torch.equal(tiny.weights(run.weights)[name], tiny.weights(trained[0] / 'best.pth')[name])
+
+
+def test_an_epoch_based_run_resumes(shapes):
+    def epochs(count):
+        loop = {'train_cfg': dict(_delete_=True, type='EpochBasedTrainLoop', max_epochs=count)}
+        by_epoch = {'default_hooks.checkpoint.by_epoch': True, 'train_dataloader.sampler.type': 'DefaultSampler'}
+        return {**tiny.UNVALIDATED, **tiny.IN_PROCESS, **loop, **by_epoch, 'train_dataloader.batch_size': 3}
+
+    for count in (1, 2):
+        run = mmdet_regionlets.train('regionlets-demo', shapes, resume=True, cfg_options=epochs(count))
+    assert run.weights.name == 'epoch_2.pth' and read_checkpoint(run.weights)['optimizer']['state'][0]['step'] == 4
+
+
+def _train_with_slow_saves(shapes, run):
+    """Each save stops half written for a moment, so that a kill can land there."""
+    stock = torch.save
+
+    def save(content, file):
+        stock(content, file)
+        size = file.tell()
+        file.truncate(size // 2)
+        time.sleep(0.15)
+        file.seek(0)
+        stock(content, file)
+
+    torch.save = save
+    tiny.train(shapes, 10000, {**EVERY_STEP, 'train_dataloader.batch_size': 1}, work_dir=run, resume=True)
+
+
+def test_r3_killed_ten_times_a_run_resumes_from_a_whole_checkpoint(shapes, tmp_path):
+    run, rng, steps, during_saves = tmp_path / 'run', random.Random(0), [0], 0
+
+    def wait_for(condition):
+        deadline = time.monotonic() + 120
+        while not condition():
+            assert process.is_alive() and time.monotonic() < deadline
+            time.sleep(0.005)
+
+    for kill in range(10):
+        before = run_folder.last_checkpoint(run)
+        (process := tiny.PROCESSES.Process(target=_train_with_slow_saves, args=(shapes, run))).start()
+        try:
+            wait_for(lambda before=before: run_folder.last_checkpoint(run) != before)
+            time.sleep(rng.uniform(0, 0.4))
+            if kill % 3 == 0:
+                wait_for(lambda: any(run.glob('.iter*.partial')))
+        finally:
+            os.kill(process.pid, signal.SIGKILL)
+            process.join()
+        during_saves += any(run.glob('.iter*.partial'))
+        contents = [read_checkpoint(path) for path in run.glob('*.pth')]
+        assert all(content['optimizer']['state'][0]['step'] == content['meta']['iter'] for content in contents)
+        steps.append(max(content['meta']['iter'] for content in contents))
+    assert steps == sorted(set(steps)) and during_saves >= 3
+
+
+def test_r4_amp_is_bfloat16_on_a_cpu(shapes, monkeypatch):
+    if torch.cuda.is_available():
+        pytest.skip('a GPU is used')
+    seen = []
+    after_head_call(
+        monkeypatch, lambda *_: seen.append(torch.is_autocast_enabled('cpu') and torch.get_autocast_dtype('cpu'))
+    )
+    tiny.train(shapes, 1, {'train_dataloader.batch_size': 1}, amp=True)
+    assert seen == [torch.bfloat16]
+
+
+def test_checkpoints_of_mmengines_own_runner_resume_here(shapes):
+    cfg = zoo_config('regionlets-demo')
+    override(cfg, {**tiny.settings(1), **tiny.UNVALIDATED, 'data_root': str(shapes), 'work_dir': 'run'})
+    resolve(cfg, 1)
+    Runner.from_cfg(cfg).train()
+    override(cfg, {'train_cfg.max_iters': 2, 'resume': True})
+    RegionletsRunner.from_cfg(cfg).train()
+    assert read_checkpoint('run/iter_2.pth')['optimizer']['state'][0]['step'] == 2

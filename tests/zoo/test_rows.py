@@ -1,0 +1,140 @@
+"""The zoo against the reports' tables."""
+
+import csv
+import functools
+import re
+from pathlib import Path
+
+import pytest
+
+import mmdet_regionlets
+from mmdet_regionlets.engine.config_tree import datasets, dicts
+from mmdet_regionlets.zoo.tables import regenerated
+
+from ..support import CHECKOUT, build, zoo_config
+
+config_of = functools.cache(zoo_config)
+
+TRAIN = {
+    'VOC07': ['VOC2007 trainval'],
+    'VOC07+12': ['VOC2007 trainval', 'VOC2012 trainval'],
+    'VOC07++12': ['VOC2007 trainval', 'VOC2012 trainval', 'VOC2007 test'],
+    'COCO17 train+val': ['coco instances_train2017', 'coco instances_val2017'],
+}
+TEST = {
+    'VOC07 test': ('VOC2007 test', 'VOCAPMetric'),
+    'VOC12 test': ('VOC2012 test', 'VOCSubmission'),
+    'COCO17 test-dev': ('coco image_info_test-dev2017', 'CocoMetric'),
+}
+BACKBONES = {'ResNet101': 'ResNet-101', 'ResNet18': 'ResNet-18', 'VGG16': 'VGG16', 'SSDVGG16': 'VGG16'}
+
+
+@pytest.fixture(scope='module')
+def rows(real_data):
+    """(row of tables.csv, its zoo entry) for each row that has a config."""
+    if not (path := real_data.parent / 'tables.csv').exists():
+        pytest.skip('tables.csv is not beside REGIONLETS_TEST_DATA')
+    with path.open() as file:
+        wanted = [row for row in csv.DictReader(file) if row['kind'] in ('own', 'mmdet')]
+    listed = [(key, entry) for entry in mmdet_regionlets.list_zoo('') for key in entry['table_rows']]
+    assert sorted(key for key, _ in listed) == sorted(row['id'] for row in wanted) and len(wanted) == 57
+    return [(row, dict(listed)[row['id']]) for row in wanted]
+
+
+def data_of(cfg, role):
+    return [
+        f'{Path(node.data_root).name} {node.get("split") or Path(node.ann_file).stem}' for node in datasets(cfg, role)
+    ]
+
+
+def test_published_figures_are_the_tables(rows):
+    for row, entry in rows:
+        figures = {key: float(value) for key, value in (pair.split('=') for pair in row['published'].split())}
+        assert entry['published'][row['id']] == figures
+
+
+def test_data_backbone_and_nms(rows):
+    for row, entry in rows:
+        cfg, method = config_of(entry['name']), row['method']
+        assert data_of(cfg, 'train') == TRAIN[row['train']], row
+        assert (*data_of(cfg, 'test'), cfg.test_evaluator.type) == TEST[row['test']], row
+        assert not set(data_of(cfg, 'val')) & set(data_of(cfg, 'train')), row
+        if row['backbone'] != 'not stated' and row['id'] != 'regionlets/4/ssd':  # That row has a note.
+            assert BACKBONES[cfg.model.backbone.type + str(cfg.model.backbone.get('depth', ''))] == row['backbone'], row
+        nms = cfg.model.test_cfg.get('rcnn', cfg.model.test_cfg).nms
+        assert nms.type == ('soft_nms' if 'soft-NMS' in method else 'nms'), row
+        assert row['kind'] != 'own' or nms.iou_threshold == 0.3, row
+        kinds = {node.get('type') for _, node in dicts([cfg.model, cfg.train_dataloader])}
+        marks = {
+            'Expand': 'expansion' in method,
+            'OHEMSampler': 'OHEM' in method,
+            'DeformableConv': bool(re.search('Deformable (ConvNet|Faster)', method)),
+            'DeformableRoIExtractor': bool(re.search('RoI pooling|Deformable Faster', method)),
+            'SSDHead': 'SSD' in method,
+            'RetinaHead': 'Retina' in method,
+            'FCNMaskHead': 'Mask' in method,
+            'RegionletRoIExtractor': row['kind'] == 'own' and row['id'].startswith('regionlets'),
+            'DecoupledRoIHead': 'Separate' in method,
+            'GaussianRoIExtractor': 'naive' in method,
+            'GaussianBankRoIExtractor': 'optimized' in method,
+            'MultiKernelBBoxHead': 'Multiple' in method,
+            'ShapeBiasedSmoothL1Loss': 'biased' in method,
+        }
+        assert {kind: kind in kinds for kind in marks} == marks, row
+
+
+def test_regionlet_settings(rows):
+    ablations = {
+        'Global RSN': (1, 'affine', None),
+        'Offset-only RSN': (4, 'offset', None),
+        'Non-gating': (4, 'affine', None),
+    }
+    for row, entry in rows:
+        if row['kind'] == 'own' and row['id'].startswith('regionlets'):
+            head = config_of(entry['name']).model.roi_head
+            module = build(**head.bbox_roi_extractor)
+            regions, transform, gate = ablations.get(row['method'], (4, 'affine', 'spatial'))
+            regions, density = [*map(int, re.findall(r'(\d)x\d', row['method']))] or (regions, 4)
+            found = module.output_size, module.density, module.transform, module.gate, module.pooling
+            assert found == ((regions,) * 2, (density,) * 2, transform, gate, 'max'), row
+            assert (head.bbox_head.roi_feat_size, head.bbox_head.get('trunk')) == (regions, None), row
+
+
+def test_gaussian_settings(rows):
+    for row, entry in rows:
+        if 'decoupled pooling' in row['method']:
+            head = config_of(entry['name']).model.roi_head
+            module = build(**head['cls_roi_extractor' if 'Separate' in row['method'] else 'bbox_roi_extractor'])
+            gamma = float(row['method'].partition('gamma')[2] or 1)
+            assert (module.gamma, module.normalize) == ((gamma, gamma), False), row
+            assert 'Same' in row['method'] or head.bbox_roi_extractor.type == 'RoIAlignExtractor', row
+
+
+def test_schedules_of_the_two_reports(rows):
+    for row, entry in rows:
+        cfg = config_of(entry['name'])
+        batch = cfg.train_dataloader.batch_size
+        assert cfg.auto_scale_lr.enable and cfg.auto_scale_lr.base_batch_size == batch, row
+        assert cfg.auto_scale_lr.get('base_iters') == cfg.train_cfg.get('max_iters'), row
+        if row['kind'] != 'own':
+            continue
+        expected = (60000, [40000], 1 if row['train'] == 'VOC07' else 4, 1e-3, 600, 128)
+        if 'COCO' in row['train']:
+            expected = (280000, [160000, 240000], 8, 1e-3, 800, 128)
+        elif row['id'].startswith('decouple'):
+            expected = (30, [10, 20], 32, 1e-2, 600, 256 if row['backbone'] == 'VGG16' else 128)
+        optimizer, length = cfg.optim_wrapper.optimizer, cfg.train_cfg.get('max_iters') or cfg.train_cfg.max_epochs
+        side, rois = min(datasets(cfg)[0].pipeline[2].scale), cfg.model.train_cfg.rcnn.sampler.num
+        assert (length, cfg.param_scheduler[-1].milestones, batch, optimizer.lr, side, rois) == expected, row
+        assert (optimizer.type, optimizer.momentum, optimizer.weight_decay) == ('SGD', 0.9, 5e-4), row
+
+
+def test_the_zoo_lists_every_config_and_no_missing_weights():
+    entries = mmdet_regionlets.list_zoo()
+    assert sorted(Path(entry['config']) for entry in entries) == sorted(CHECKOUT.glob('configs/[a-z]*/*.py'))
+    assert not any(entry['weights'] for entry in entries)
+
+
+def test_the_readmes_tables_are_current():
+    stale = [str(readme) for readme, text in regenerated(CHECKOUT) if readme.read_text(encoding='utf-8') != text]
+    assert not stale, 'run tools/update_tables.py'
