@@ -29,4 +29,4 @@ model = dict(
     test_cfg=dict(rpn=dict(nms_pre=200, max_per_img=50), rcnn=dict(nms=dict(iou_threshold=0.3))),
 )
 train_dataloader = dict(batch_size=8)
-train_cfg = dict(max_iters=700)
+train_cfg = dict(max_iters=400)

@@ -22,7 +22,7 @@ from ..annotations.records import BadFile
 from ..engine.checkpoints import load_weights
 from ..engine.config_tree import datasets
 from ..engine.hooks.progress import progress_bar
-from ..errors import UserError
+from ..errors import UserError, building
 from ..models.roi_extractors.base import RoIExtractor
 from ..paths import StrPath, replacing
 from ..visualization.detections import draw_detections
@@ -76,13 +76,16 @@ class Predictor:
     ) -> None:
         path, checkpoint, cfg, self.classes = open_weights(weights, config, zoo, cfg_options)
         steps = datasets(cfg, 'test')[0].pipeline
-        with DefaultScope.overwrite_default_scope('mmdet'):
+        with DefaultScope.overwrite_default_scope('mmdet'), building('model'):
             self.model = revert_sync_batchnorm(MODELS.build(cfg.model))
             self._pipeline = Compose(
                 [step for step in steps if not str(step['type']).split('.')[-1].startswith('Load')]
             )
         load_weights(self.model, checkpoint, path)
-        self.model.to(device or get_device()).eval()
+        try:
+            self.model.to(torch.device(device or get_device())).eval()
+        except (RuntimeError, AssertionError) as error:
+            raise UserError(f'cannot use the device {device!r} ({str(error)[:80]}...); try cpu or cuda:0') from error
         if cfg.get('channels_last'):
             self.model.to(memory_format=torch.channels_last)
         # The last one is the classification branch's, or the last stage's.
@@ -145,6 +148,8 @@ def predict(
     Returns one dict an image: ``image``, ``width``, ``height`` and ``detections``, or ``image`` and ``error``.
     With ``out``, pictures and ``predictions.json`` are written there. Other arguments go to `Predictor`.
     """
+    if not 0 <= min_score <= 1:
+        raise UserError(f'--min-score is from 0 to 1, not {min_score:g}')
     inputs = expand(images)
     return write_predictions(Predictor(weights, **loading), inputs, out, regions=regions, min_score=min_score)
 

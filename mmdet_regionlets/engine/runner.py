@@ -16,7 +16,7 @@ from mmengine.runner.checkpoint import _load_checkpoint_to_model
 from .. import run_folder
 from ..annotations import class_key, reusing_folders
 from ..compat.cpu_distributed import join_processes, wrap_on_cpu
-from ..errors import UserError
+from ..errors import UserError, building
 from ..paths import replacing
 from . import checkpoints
 from . import loops as loops
@@ -36,6 +36,14 @@ class RegionletsRunner(Runner):
 
     _testing = False
     _resuming = False
+
+    build_model = building('model')(Runner.build_model)
+    build_train_loop = building('training data or loop')(Runner.build_train_loop)
+    build_val_loop = building('validation')(Runner.build_val_loop)
+    build_test_loop = building('test')(Runner.build_test_loop)
+    build_optim_wrapper = building('optimizer')(Runner.build_optim_wrapper)
+    build_param_scheduler = building('schedule')(Runner.build_param_scheduler)
+    register_hooks = building('hooks')(Runner.register_hooks)
 
     @classmethod
     def from_cfg(cls, cfg: Config) -> 'RegionletsRunner':

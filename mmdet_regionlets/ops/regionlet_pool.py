@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from .cpu import regionlet_pool as cpu
+from .cpu.launch import padded
 from .sources import Sources
 
 GATES = ('spatial', 'channel', None)
@@ -47,7 +48,8 @@ def regionlet_pool(
     if gate == 'channel':  # Mixing channels commutes with sampling, so it is done once, on the map.
         maps += [F.linear(level.movedim(1, -1), weight).movedim(-1, 1).to(points) for level in maps]
         weight = no_weight
-    out = _forward(maps, sources.levels, sources.images, points, gate, weight, bias, pool == 'max')
+    learning = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in (*maps, points, weight, bias))
+    out, _ = _forward(maps, sources.levels, sources.images, points, gate, weight, bias, pool == 'max', learning)
     return out.to(sources.maps[0].dtype)
 
 
@@ -118,27 +120,37 @@ _backward = torch.library.custom_op(
 
 
 @_forward.register_fake
-def _(maps: list[Tensor], levels: Tensor, images: Tensor, points: Tensor, *settings: Any) -> Tensor:
-    return points.new_empty(*points.shape[:2], maps[0].shape[1])
+def _(
+    maps: list[Tensor], levels: Tensor, images: Tensor, points: Tensor,
+    gate: str | None, weight: Tensor, bias: Tensor, maximum: bool, learning: bool,
+) -> tuple[Tensor, Tensor]:  # fmt: skip
+    rois, regions, channels = *points.shape[:2], maps[0].shape[1]
+    winners = 2 * rois * regions * padded(channels) if maximum and learning else 0
+    return points.new_empty(rois, regions, channels), points.new_empty(winners)
 
 
 @_backward.register_fake
 def _(
-    grad: Tensor, maps: list[Tensor], levels: Tensor, images: Tensor, points: Tensor,
+    grad: Tensor, winners: Tensor, maps: list[Tensor], levels: Tensor, images: Tensor, points: Tensor,
     gate: str | None, weight: Tensor, bias: Tensor, maximum: bool,
 ) -> list[Tensor]:  # fmt: skip
     return [grad.new_empty(like.shape) for like in (points, weight, bias, *(level.movedim(1, -1) for level in maps))]
 
 
-def _save(ctx: Any, inputs: tuple, output: Tensor) -> None:
-    maps, levels, images, points, ctx.gate, weight, bias, ctx.maximum = inputs
-    ctx.save_for_backward(levels, images, points, weight, bias, *maps)
+def _save(ctx: Any, inputs: tuple, output: tuple[Tensor, Tensor]) -> None:
+    maps, levels, images, points, ctx.gate, weight, bias, ctx.maximum, _ = inputs
+    ctx.mark_non_differentiable(output[1])
+    ctx.set_materialize_grads(False)
+    ctx.save_for_backward(output[1], levels, images, points, weight, bias, *maps)
 
 
-def _differentiate(ctx: Any, grad: Tensor) -> tuple:
-    levels, images, points, weight, bias, *maps = ctx.saved_tensors
-    points, weight, bias, *maps = _backward(grad, maps, levels, images, points, ctx.gate, weight, bias, ctx.maximum)
-    return [level.movedim(-1, 1) for level in maps], None, None, points, None, weight, bias, None
+def _differentiate(ctx: Any, grad: Tensor | None, _: None) -> tuple:
+    winners, levels, images, points, weight, bias, *maps = ctx.saved_tensors
+    grad = points.new_zeros(*points.shape[:2], maps[0].shape[1]) if grad is None else grad
+    points, weight, bias, *maps = _backward(
+        grad, winners, maps, levels, images, points, ctx.gate, weight, bias, ctx.maximum
+    )
+    return [level.movedim(-1, 1) for level in maps], None, None, points, None, weight, bias, None, None
 
 
 _forward.register_autograd(_differentiate, setup_context=_save)

@@ -126,7 +126,7 @@ def test_bad_indices_and_shapes_are_refused():
 
 def test_opcheck():
     sources, points, layer = case('spatial')
-    arguments = list(sources.maps), sources.levels, sources.images, points, 'spatial', *layer, True
+    arguments = list(sources.maps), sources.levels, sources.images, points, 'spatial', *layer, True, True
     assert set(torch.library.opcheck(torch.ops.mmdet_regionlets.regionlet_pool, arguments).values()) == {'SUCCESS'}
 
 

@@ -11,7 +11,8 @@ from PIL import Image
 
 import mmdet_regionlets
 from mmdet_regionlets import Predictor, UserError
-from mmdet_regionlets.cli import main, test_tool as tool_main
+from mmdet_regionlets.cli import main
+from mmdet_regionlets.cli import test_tool as tool_main
 from mmdet_regionlets.engine.checkpoints import read_checkpoint
 
 from ..support import REGIONLETS, command

@@ -1,13 +1,12 @@
 """Fused regionlet sampling, gate and pool. Shapes and meaning are in ``ops/regionlet_pool.py``.
 
 A task holds one region at a time, in buffers of ``(channel block, P, LANES)``. The backward pass
-samples and gates again, so nothing is kept between the passes.
+samples again. For the maximum it reads ``winners``, which holds two numbers for each output.
 """
 
 import math
 
 import numpy as np
-import torch
 from numpy import ndarray
 from torch import Tensor
 
@@ -101,14 +100,17 @@ def _pool(maximum: bool, values: ndarray, gates: ndarray, block: int, count: int
 
 
 @inlined
-def _winner(values: ndarray, gates: ndarray, block: int, count: int) -> object:
-    """The first regionlet that holds the maximum."""
-    best, index = load(values, block) * load(gates, block), full(values, 0)
-    for p in range(1, count):
-        value = load(values, block + p * LANES) * load(gates, block + p * LANES)
-        index = if_greater(value, best, p, index)
-        best = if_greater(value, best, value, best)
-    return index
+def _note_winner(
+    best: object, values: ndarray, gates: ndarray, block: int, count: int, winners: ndarray, here: int
+) -> None:
+    """The first regionlet that holds the maximum, and its gate."""
+    index = opening = full(values, 0)
+    for p in range(count - 1, -1, -1):
+        own = load(gates, block + p * LANES)
+        value = load(values, block + p * LANES) * own
+        index, opening = if_equal(value, best, p, index), if_equal(value, best, own, opening)
+    store(winners, 2 * here, index)
+    store(winners, 2 * here + LANES, opening)
 
 
 @inlined
@@ -121,7 +123,7 @@ def _buffers(count: int, channels: int, like: ndarray) -> tuple[ndarray, ndarray
 @kernel
 def _forward(
     task: int, tasks: int, cells: ndarray, logits: ndarray, rois: ndarray, images: ndarray, points: ndarray,
-    gate: int, weight: ndarray, bias: ndarray, maximum: bool, out: ndarray,
+    gate: int, weight: ndarray, bias: ndarray, maximum: bool, winners: ndarray, out: ndarray,
 ) -> None:  # fmt: skip
     _, regions, count, _ = points.shape
     channels = cells.shape[3]
@@ -134,7 +136,10 @@ def _forward(
                 _sample(logits, offsets, taps, 0, channels, gates)
             for c in range(0, channels, LANES):
                 _open_gates(gate, weight, bias, values, gates, c * count, c, count)
-                store(out, (r * regions + k) * channels + c, _pool(maximum, values, gates, c * count, count))
+                here, result = (r * regions + k) * channels + c, _pool(maximum, values, gates, c * count, count)
+                store(out, here, result)
+                if winners.size:
+                    _note_winner(result, values, gates, c * count, count, winners, here)
 
 
 @inlined
@@ -186,7 +191,7 @@ def _correlate(a: ndarray, b: ndarray, count: int, sums: ndarray) -> None:
 @kernel
 def _backward(
     task: int, tasks: int, cells: ndarray, logits: ndarray, rois: ndarray, images: ndarray, points: ndarray,
-    gate: int, weight: ndarray, bias: ndarray, maximum: bool, grad_out: ndarray,
+    gate: int, weight: ndarray, bias: ndarray, maximum: bool, winners: ndarray, grad_out: ndarray,
     grad_cells: ndarray, grad_logits: ndarray, grad_points: ndarray, grad_weight: ndarray, grad_bias: ndarray,
 ) -> None:  # fmt: skip
     _, regions, count, _ = points.shape
@@ -199,17 +204,19 @@ def _backward(
         for k in range(regions):
             _find_taps(points[r, k], images[r], cells, offsets, taps)
             _sample(cells, offsets, taps, first, last, values)
-            if gate == _CHANNEL:
+            if gate == _CHANNEL and not maximum:
                 _sample(logits, offsets, taps, first, last, gates)
             for c in range(first, last, LANES):
-                block = (c - first) * count
-                _open_gates(gate, weight, bias, values, gates, block, c, count)
-                grad = load(grad_out, (r * regions + k) * channels + c)
-                winner = _winner(values, gates, block, count) if maximum else grad
+                block, here = (c - first) * count, (r * regions + k) * channels + c
+                if not maximum:
+                    _open_gates(gate, weight, bias, values, gates, block, c, count)
                 for p in range(count):
-                    at = block + p * LANES
-                    opening = load(gates, at)
-                    grad_value = (if_equal(winner, p, grad, 0) if maximum else grad / count) * opening
+                    at, grad = block + p * LANES, load(grad_out, here)
+                    if maximum:
+                        grad, opening = if_equal(load(winners, 2 * here), p, grad, 0), load(winners, 2 * here + LANES)
+                    else:
+                        grad, opening = grad / count, load(gates, at)
+                    grad_value = grad * opening
                     grad_gate = grad_value * load(values, at) * (1 - opening)
                     store(grad_values, at, grad_value)
                     store(grad_gates, at, grad_gate)
@@ -245,30 +252,33 @@ def _depth(maps: list[Tensor], gate: str | None) -> int:
 
 def forward(
     maps: list[Tensor], levels: Tensor, images: Tensor, points: Tensor,
-    gate: str | None, weight: Tensor, bias: Tensor, maximum: bool,
-) -> Tensor:  # fmt: skip
+    gate: str | None, weight: Tensor, bias: Tensor, maximum: bool, learning: bool,
+) -> tuple[Tensor, Tensor]:  # fmt: skip
     channels = maps[0].shape[1]
     out = points.new_empty(*points.shape[:2], launch.padded(channels))
-    outputs: list[tuple[Tensor, ...]] = [(out,)] * _depth(maps, gate)
+    winners = points.new_empty(2 * out.numel() if maximum and learning else 0)
+    outputs: list[tuple[Tensor, ...]] = [(winners, out)] * _depth(maps, gate)
     _launch(
         _forward, launch.task_count(len(points)), maps, levels, images, points, gate, weight, bias, maximum, outputs
     )
-    return launch.crop_lanes(out, channels)
+    return launch.crop_lanes(out, channels), winners
 
 
 def backward(
-    grad: Tensor, maps: list[Tensor], levels: Tensor, images: Tensor, points: Tensor,
+    grad: Tensor, winners: Tensor, maps: list[Tensor], levels: Tensor, images: Tensor, points: Tensor,
     gate: str | None, weight: Tensor, bias: Tensor, maximum: bool,
 ) -> list[Tensor]:  # fmt: skip
     channels, depth = maps[0].shape[1], _depth(maps, gate)
     grad = launch.pad_lanes(grad)
+    if maximum and winners.numel() != 2 * grad.numel():
+        raise RuntimeError('the forward pass kept no winners: it ran with learning=False')
     tasks = launch.task_count(grad.shape[-1] // LANES)
     grad_maps = [launch.zero_cells(feature_map) for feature_map in maps]
     grad_points = points.new_zeros(tasks, *points.shape)
     grad_weight = points.new_zeros(tasks, len(weight) + 1, len(weight) + 1, FOLDED)
     grad_bias = points.new_zeros(tasks, *((len(bias), LANES) if gate == 'spatial' else (grad.shape[-1], 1)))
     outputs: list[tuple[Tensor, ...]] = [
-        (grad, grad_maps[level], grad_maps[level - depth], grad_points, grad_weight, grad_bias)
+        (winners, grad, grad_maps[level], grad_maps[level - depth], grad_points, grad_weight, grad_bias)
         for level in range(depth)
     ]
     _launch(_backward, tasks, maps, levels, images, points, gate, weight, bias, maximum, outputs)

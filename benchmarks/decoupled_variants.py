@@ -1,0 +1,70 @@
+"""Does each variant of the second report learn? python -m benchmarks.decoupled_variants BCCD_FOLDER
+
+One short schedule for all, from ImageNet weights. Run it again to resume; finished runs are only read.
+"""
+
+import argparse
+from pathlib import Path
+
+import mmdet_regionlets
+from mmdet_regionlets.run_folder import read_history
+
+from .measure import print_header, print_row
+
+STEPS = 400
+SCHEDULE = {
+    'train_cfg': dict(_delete_=True, type='IterBasedTrainLoop', max_iters=STEPS, val_interval=STEPS),
+    'train_dataloader.batch_size': 1,
+    'train_dataloader.sampler.type': 'InfiniteSampler',
+    **{f'{role}_dataloader.num_workers': 0 for role in ('train', 'val')},
+    'train_dataloader.dataset.pipeline.2.scale': (320, 240),
+    'val_dataloader.dataset.pipeline.1.scale': (320, 240),
+    'optim_wrapper.optimizer': dict(_delete_=True, type='AdamW', lr=1e-4, fused=True),
+    'param_scheduler': [
+        dict(type='LinearLR', start_factor=0.02, by_epoch=False, end=30),
+        dict(type='CosineAnnealingLR', by_epoch=False, eta_min_ratio=0.01),
+    ],
+    'auto_scale_lr.enable': False,
+    'default_hooks.checkpoint': dict(by_epoch=False, interval=STEPS // 2, save_best=None),
+    'default_hooks.logger.log_metric_by_epoch': False,
+    'log_processor.by_epoch': False,
+    'model.rpn_head.anchor_generator.scales': [1.3, 3.2, 6],
+    'model.train_cfg.rpn_proposal': dict(nms_pre=1000, max_per_img=300),
+    'model.train_cfg.rcnn.sampler': dict(num=24, pos_fraction=0.5),
+    'model.test_cfg.rpn': dict(nms_pre=1000, max_per_img=80),
+    'model.test_cfg.rcnn.nms.iou_threshold': 0.5,
+}
+_CLS, _BOTH = 'model.roi_head.cls_roi_extractor', 'model.roi_head.bbox_roi_extractor'
+VARIANTS = {
+    'baseline': ('faster-rcnn_r18-c4', {}),
+    'separate': ('decoupled_r18-c4', {}),
+    'separate-naive': ('decoupled_r18-c4_naive', {}),
+    'separate-bank': ('decoupled_r18-c4_bank', {}),
+    'same-bank': ('faster-rcnn_r18-c4_bank', {}),
+    'same-bank-normalised-global': ('faster-rcnn_r18-c4_bank', {_BOTH: dict(normalize=True, indicator='global')}),
+    'vgg16': ('faster-rcnn_vgg16', {}),
+    'vgg16-multi-kernel-biased-loss': ('faster-rcnn_vgg16_multi-kernel-biased-loss', {}),
+    'separate-regionlets': ('decoupled_r18-c4', {_CLS: dict(type='RegionletRoIExtractor', out_channels=256, featmap_strides=[16])}),
+}  # fmt: skip
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument('data')
+    parser.add_argument('--only', nargs='+', choices=VARIANTS, default=list(VARIANTS))
+    parser.add_argument('--work-dir', type=Path, default=Path('work_dirs/decoupled-variants'))
+    args = parser.parse_args()
+    scores = {}
+    for name in args.only:
+        (config, own), run = VARIANTS[name], args.work_dir / name
+        if not any('mAP50' in row for row in read_history(run)):
+            options = SCHEDULE | own
+            mmdet_regionlets.train(f'{config}_30e_voc0712', args.data, work_dir=run, resume=True, cfg_options=options)
+        scores[name] = read_history(run)[-1]
+    print_header('variant', 'mAP50', 'mAP70')
+    for name, row in scores.items():
+        print_row(name, *(f'{100 * row[key]:.1f}' for key in ('mAP50', 'mAP70')))
+
+
+if __name__ == '__main__':
+    main()

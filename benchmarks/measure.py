@@ -1,0 +1,70 @@
+"""Timing and memory, for comparing functions within one run."""
+
+import ctypes
+import gc
+import os
+import re
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+import numpy as np
+import torch
+
+Work = Callable[[], object]
+
+
+def hardware(device: str = 'cpu') -> str:
+    name = re.search(r'model name\s*: (.*)', Path('/proc/cpuinfo').read_text())
+    cpu = f'{name[1] if name else os.uname().machine} ({torch.backends.cpu.get_cpu_capability()})'
+    what = f'{cpu}, {torch.get_num_threads()} threads' if device == 'cpu' else torch.cuda.get_device_name(device)
+    return f'{what}, torch {torch.__version__}'
+
+
+def timed(works: Mapping[str, Work], seconds: float, least: int = 3) -> dict[str, np.ndarray]:
+    """Milliseconds of each call. The works take turns, so that noise falls on all alike."""
+
+    def once(work: Work) -> float:
+        start = time.perf_counter()
+        work()
+        if torch.cuda.is_initialized():
+            torch.cuda.synchronize()
+        return 1000 * (time.perf_counter() - start)
+
+    for work in works.values():
+        once(work)
+    rounds, deadline = [], time.perf_counter() + seconds
+    while len(rounds) < least or time.perf_counter() < deadline:
+        rounds.append([once(work) for work in works.values()])
+    return dict(zip(works, np.array(rounds).T, strict=True))
+
+
+def spread(values: np.ndarray) -> str:
+    """The median, with the 10th and 90th percentiles."""
+    low, middle, high = (
+        f'{value:.3g}' if value < 1000 else f'{value:.0f}' for value in np.percentile(values, [10, 50, 90])
+    )
+    return f'{middle} ({low}-{high})'
+
+
+def peak_mib(work: Work) -> float:
+    """How far the process's resident memory rises during a call. Needs Linux and glibc."""
+
+    def status(field: str) -> float:
+        return int(Path('/proc/self/status').read_text().partition(f'{field}:')[2].split()[0]) / 1024
+
+    gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)
+    Path('/proc/self/clear_refs').write_text('5')
+    before = status('VmRSS')
+    work()
+    return status('VmHWM') - before
+
+
+def print_row(*cells: object) -> None:
+    print('|', ' | '.join(map(str, cells)), '|', flush=True)
+
+
+def print_header(*cells: str) -> None:
+    print_row(*cells)
+    print_row(*['---'] * len(cells))
