@@ -44,8 +44,11 @@ VARIANTS = {
     'same-bank-normalised-global': ('faster-rcnn_r18-c4_bank', {_BOTH: dict(normalize=True, indicator='global')}),
     'vgg16': ('faster-rcnn_vgg16', {}),
     'vgg16-multi-kernel-biased-loss': ('faster-rcnn_vgg16_multi-kernel-biased-loss', {}),
-    'separate-regionlets': ('decoupled_r18-c4', {_CLS: dict(type='RegionletRoIExtractor', out_channels=256, featmap_strides=[16])}),
-}  # fmt: skip
+    'separate-regionlets': (
+        'decoupled_r18-c4',
+        {_CLS: dict(type='RegionletRoIExtractor', out_channels=256, featmap_strides=[16])},
+    ),
+}
 
 
 def main() -> None:

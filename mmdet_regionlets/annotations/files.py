@@ -11,13 +11,30 @@ from urllib.parse import unquote
 
 from .records import BadFile, Problems
 
-IMAGE_SUFFIXES = frozenset(['.jpg', '.jpeg', '.jpe', '.jfif', '.png', '.webp', '.bmp', '.tif', '.tiff', '.gif', '.ppm', '.pgm', '.avif'])
+IMAGE_SUFFIXES = frozenset(
+    ('.jpg', '.jpeg', '.jpe', '.jfif', '.png', '.webp', '.bmp', '.tif', '.tiff', '.gif', '.ppm', '.pgm', '.avif')
+)
 UNSUPPORTED_SUFFIXES = frozenset(('.heic', '.heif'))
 MAX_TEXT_BYTES = 64 << 20
 MAX_JSON_BYTES = 2 << 30
 
 # Folders that say what a file is, not which: labels/train/a.txt belongs to images/train/a.jpg.
-_ROLES = frozenset(['annotations', 'annotation', 'anns', 'xml', 'xmls', 'labels', 'label', 'jpegimages', 'images', 'image', 'imgs', 'img'])
+_ROLES = frozenset(
+    (
+        'annotations',
+        'annotation',
+        'anns',
+        'xml',
+        'xmls',
+        'labels',
+        'label',
+        'jpegimages',
+        'images',
+        'image',
+        'imgs',
+        'img',
+    )
+)
 
 
 def fold(text: str) -> str:

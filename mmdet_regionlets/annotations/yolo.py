@@ -95,7 +95,7 @@ def find_parts(files: Files, problems: Problems) -> list[Part]:
     names = {files.root: _names_from_settings(settings)} if settings else {}
     for path in [] if settings else name_files:
         with reporting(problems, path):
-            names[os.path.dirname(path)] = {str(i): name for i, name in enumerate(read_lines(path)) if name}
+            names[os.path.dirname(path)] = {str(i): name for i, name in enumerate(filter(None, read_lines(path)))}
     labelled = LabelledImages(files, problems, partial(_load, names, 'kpt_shape' in settings))
     strays = []
     for path in files.by_suffix['.txt']:

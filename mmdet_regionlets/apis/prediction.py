@@ -100,7 +100,7 @@ class Predictor:
     def __call__(
         self, image: ImageLike, *, min_score: float = run_folder.SHOWN_SCORE, regions: bool = False
     ) -> list[dict[str, Any]]:
-        """Detections, best first: ``name``, ``label``, ``score``, ``box`` (x1, y1, x2, y2) and, if asked, ``regions``."""
+        """Detections, best first: ``name``, ``label``, ``score``, ``box`` and, if asked, ``regions``."""
         if regions and self._extractor is None:
             raise UserError('this detector learns no regions; leave out --regions')
         pixels = to_pixels(image)

@@ -7,7 +7,7 @@ from typing import Any
 from mmengine.config import Config
 from mmengine.device import get_device
 
-from ..errors import UserError, suggestion
+from ..errors import UserError, building, suggestion
 from ..paths import StrPath
 from .config_tree import dicts
 from .data_settings import fit_classes, follow_data_root
@@ -34,7 +34,8 @@ def override(cfg: Config, options: Mapping[str, Any] | None) -> None:
     for key in options or {}:
         if (top := key.partition('.')[0]) not in known:
             raise UserError(f'the config has no setting {top!r}{suggestion(top, known)}')
-    cfg.merge_from_dict(dict(options or {}))
+    with building('overrides'):
+        cfg.merge_from_dict(dict(options or {}))
 
 
 def resolve(cfg: Config, processes: int) -> None:

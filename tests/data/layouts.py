@@ -93,45 +93,66 @@ def per_split(image, label, written='{}.jpg', val='val'):
 _LINES, _README = '\n'.join(NAMES) + '\n', {'README.roboflow.txt': 'Exported.\n'}
 _BY_INDEX = 'names:\n' + ''.join(f'  {i}: {name}\n' for i, name in enumerate(NAMES))
 WITH_SPLITS = {
-    'voc': per_image('VOC/JPEGImages/{stem}.jpg', 'VOC/Annotations/{stem}.xml', None, ('VOC/ImageSets/Main/{split}.txt', '{stem}')),
+    'voc': per_image(
+        'VOC/JPEGImages/{stem}.jpg', 'VOC/Annotations/{stem}.xml', None, ('VOC/ImageSets/Main/{split}.txt', '{stem}')
+    ),
     'cvat-voc': per_image(
-        'JPEGImages/task/{stem}.png', 'Annotations/task/{stem}.xml', {'labelmap.txt': 'background:0,0,0::\n'},
-        ('ImageSets/Main/{split}.txt', 'task/{stem}'), 'Validation',
+        'JPEGImages/task/{stem}.png',
+        'Annotations/task/{stem}.xml',
+        {'labelmap.txt': 'background:0,0,0::\n'},
+        ('ImageSets/Main/{split}.txt', 'task/{stem}'),
+        'Validation',
     ),
     'cvat-coco': per_split('images/{split}/{stem}.jpg', 'annotations/instances_{split}.json', val='Validation'),
     'cvat-yolo': per_image(
-        'obj_{split}_data/{stem}.jpg', 'obj_{split}_data/{stem}.txt', {'obj.names': _LINES, 'obj.data': 'classes = 4\n'},
-        ('{split}.txt', 'data/obj_{split}_data/{stem}.jpg'), 'valid',
+        'obj_{split}_data/{stem}.jpg',
+        'obj_{split}_data/{stem}.txt',
+        {'obj.names': _LINES, 'obj.data': 'classes = 4\n'},
+        ('{split}.txt', 'data/obj_{split}_data/{stem}.jpg'),
+        'valid',
     ),
     'cvat-ultralytics': per_image(
-        'images/{split}/{stem}.jpg', 'labels/{split}/{stem}.txt', {'data.yaml': 'train: train.txt\nval: val.txt\n' + _BY_INDEX},
+        'images/{split}/{stem}.jpg',
+        'labels/{split}/{stem}.txt',
+        {'data.yaml': 'train: train.txt\nval: val.txt\n' + _BY_INDEX},
         ('{split}.txt', 'data/images/{split}/{stem}.jpg'),
     ),
     'coco': per_split('{split}2017/{stem}.jpg', 'annotations/instances_{split}2017.json'),
     'roboflow-coco': per_split('{split}/{stem}.jpg', '{split}/_annotations.coco.json', val='valid'),
     'roboflow-voc': per_image('{split}/{stem}.jpg', '{split}/{stem}.xml', _README, val='valid'),
     'roboflow-yolo': per_image(
-        '{split}/images/{stem}.jpg', '{split}/labels/{stem}.txt',
-        {'data.yaml': f'train: ../train/images\nval: ../valid/images\ntest: ../test/images\nnames: {NAMES}\n', **_README},
+        '{split}/images/{stem}.jpg',
+        '{split}/labels/{stem}.txt',
+        {
+            'data.yaml': f'train: ../train/images\nval: ../valid/images\ntest: ../test/images\nnames: {NAMES}\n',
+            **_README,
+        },
         val='valid',
     ),
     'roboflow-darknet': per_image(
-        '{split}/{stem}.jpg', '{split}/{stem}.txt', {'train/_darknet.labels': _LINES, 'valid/_darknet.labels': _LINES}, val='valid'
+        '{split}/{stem}.jpg',
+        '{split}/{stem}.txt',
+        {'train/_darknet.labels': _LINES, 'valid/_darknet.labels': _LINES},
+        val='valid',
     ),
     'ultralytics': per_image(
-        'images/{split}/{stem}.jpg', 'labels/{split}/{stem}.txt',
-        {'pets.yaml': 'path: /elsewhere\ntrain: images/train\nval: images/night\ntest:\n' + _BY_INDEX}, val='night',
+        'images/{split}/{stem}.jpg',
+        'labels/{split}/{stem}.txt',
+        {'pets.yaml': 'path: /elsewhere\ntrain: images/train\nval: images/night\ntest:\n' + _BY_INDEX},
+        val='night',
     ),
-}  # fmt: skip
+}
 WITHOUT_SPLITS = {
     'labelimg-voc': per_image('{stem}.JPG', '{stem}.xml'),
     'labelimg-yolo': per_image('{stem}.jpeg', '{stem}.txt', {'classes.txt': _LINES}),
     'label-studio-voc': per_image('images/{stem}.jpg', 'Annotations/{stem}.xml'),
-    'label-studio-yolo': per_image('images/{stem}.jpg', 'labels/{stem}.txt', {'classes.txt': _LINES, 'notes.json': '{"categories": []}'}),
+    'label-studio-yolo': per_image(
+        'images/{stem}.jpg', 'labels/{stem}.txt', {'classes.txt': _LINES, 'notes.json': '{"categories": []}'}
+    ),
     'label-studio-coco': per_split('images/{stem}.jpg', 'result.json', '../../label-studio/data/media/upload/1/{}.jpg'),
     'cvat-coco-default': per_split('images/default/{stem}.jpg', 'annotations/instances_default.json'),
     'windows-coco': per_split('photos/{stem}.jpg', 'labels.json', 'C:\\Users\\me\\Photos\\{}.JPG'),
-}  # fmt: skip
+}
 
 
 def contents(folder, split='all'):

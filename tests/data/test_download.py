@@ -80,5 +80,5 @@ def test_a_member_outside_the_folder_is_refused(offer):
 
 
 def test_voc_digests_are_torchvisions():
-    theirs = {entry['filename']: entry['md5'] for entry in DATASET_YEAR_DICT.values()}
+    theirs = {entry['url'].rpartition('/')[2]: entry['md5'] for entry in DATASET_YEAR_DICT.values()}
     assert all(theirs[a.url.rpartition('/')[2]] == a.md5 for a in ARCHIVES['voc2007'] + ARCHIVES['voc2012'])

@@ -62,7 +62,8 @@ def test_encodings_declared_in_xml(encoding, name, tmp_path):
 
 
 def test_d7_xml_that_crashes_or_misleads_the_stock_reader(tmp_path):
-    part = '<difficult/><part><name>head</name><bndbox><xmin>9</xmin><ymin>9</ymin><xmax>11</xmax><ymax>11</ymax></bndbox></part>'
+    part = '<difficult/><part><name>head</name><bndbox><xmin>9</xmin><ymin>9</ymin>'
+    part += '<xmax>11</xmax><ymax>11</ymax></bndbox></part>'
     picture(tmp_path / 'a.PNG')
     write(tmp_path / 'a.XML', xml([('dog', (0, 0.75, ' 30.5 ', 20))], 'old name.jpg', ('64.0', '40.0'), inside=part))
     picture(tmp_path / 'photo.webp')

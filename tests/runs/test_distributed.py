@@ -35,7 +35,8 @@ model = dict(
     backbone=dict(norm_eval=True),
     train_cfg=dict(rpn=dict(sampler=dict(type='FirstSampler')), rcnn=dict(sampler=dict(type='FirstSampler', num=8))),
 )
-train_dataloader = dict(dataset=dict(pipeline=[dict(type=name) for name in ('LoadImageFromFile', 'LoadAnnotations', 'PackDetInputs')]))
+steps = [dict(type=name) for name in ('LoadImageFromFile', 'LoadAnnotations', 'PackDetInputs')]
+train_dataloader = dict(dataset=dict(pipeline=steps))
 optim_wrapper = dict(optimizer=dict(_delete_=True, type='SGD', lr=0.01, momentum=0.9))
 param_scheduler = []
 """

@@ -14,7 +14,10 @@ import pytest
 from ..support import CHECKOUT, command, options
 from . import tiny
 
-CHILD = "_base_ = 'mmdet_regionlets::recipes/regionlets-demo.py'\nmodel = dict(roi_head=dict(bbox_roi_extractor=dict(regions=3)))\n"
+CHILD = """
+_base_ = 'mmdet_regionlets::recipes/regionlets-demo.py'
+model = dict(roi_head=dict(bbox_roi_extractor=dict(regions=3)))
+"""
 
 
 @pytest.mark.parametrize('source', ['wheel', 'git'])

@@ -119,7 +119,7 @@ def test_an_epoch_based_run_resumes(shapes):
     def epochs(count):
         loop = {'train_cfg': dict(_delete_=True, type='EpochBasedTrainLoop', max_epochs=count)}
         by_epoch = {'default_hooks.checkpoint.by_epoch': True, 'train_dataloader.sampler.type': 'DefaultSampler'}
-        return {**tiny.UNVALIDATED, **tiny.IN_PROCESS, **loop, **by_epoch, 'train_dataloader.batch_size': 3}
+        return {**tiny.IN_PROCESS, **tiny.UNVALIDATED, **loop, **by_epoch, 'train_dataloader.batch_size': 3}
 
     for count in (1, 2):
         run = mmdet_regionlets.train('regionlets-demo', shapes, resume=True, cfg_options=epochs(count))

@@ -137,7 +137,7 @@ def _backward(
                     for j in range(columns):
                         for n in range(x_spans[j, 0], x_spans[j, 1]):
                             at = (x_starts[r, j] + n - low) * own
-                            grad_x[task, r, t, j, n] = _product(grad_out, bins + j * channels, line, at, own)
+                            grad_x[task, r, t, j, n] += _product(grad_out, bins + j * channels, line, at, own)
 
 
 def forward(
