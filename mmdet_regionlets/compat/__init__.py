@@ -1,1 +1,1 @@
-"""What stock mmcv and mmengine lack on current PyTorch: one file for each gap."""
+"""What stock mmcv, mmengine and mmdet lack on current PyTorch: one file for each gap."""

@@ -20,6 +20,7 @@ from ..errors import UserError, building
 from ..paths import replacing
 from . import checkpoints
 from . import loops as loops
+from .hooks.buffers import SharedBuffersHook
 from .hooks.guards import FiniteLossHook, InterruptHook, diverged
 from .hooks.report import ReportHook
 from .settings import resolve
@@ -93,7 +94,7 @@ class RegionletsRunner(Runner):
             with replacing(run / run_folder.CONFIG) as partial:
                 partial.write_text(settings.pretty_text, encoding='utf-8')
         interrupts, report = InterruptHook(), ReportHook()
-        for hook in (FiniteLossHook(), report, interrupts):
+        for hook in (FiniteLossHook(), SharedBuffersHook(), report, interrupts):
             self.register_hook(hook)
         with reusing_folders(), interrupts.listening():
             model = super().train()

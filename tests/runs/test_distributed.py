@@ -20,7 +20,7 @@ TOOLS = CHECKOUT / 'tools'
 
 # Every image gives the same number of anchors and RoIs, and the same ones in any process.
 FIXED_SAMPLES = """
-from mmdet.models import RandomSampler
+from mmdet.models.task_modules.samplers import RandomSampler
 from mmdet.registry import TASK_UTILS
 
 @TASK_UTILS.register_module(force=True)
