@@ -44,7 +44,7 @@ def publish(
         own = run / run_folder.CONFIG
         stored = {key: settings[key] for key in ('test_dataloader', 'test_evaluator') if key in settings}
         loading = dict(config=own) if own.exists() else dict(cfg_options=stored)
-        metrics, protocol = measure(weights, data, work_dir=scratch, **loading)  # type: ignore[arg-type]
+        metrics, protocol = measure(weights, data, work_dir=scratch, **loading)
         metrics = plain({key: value for key, value in metrics.items() if key != 'submission'})
         log = ''.join(json.dumps(row) + '\n' for row in run_folder.read_history(run))
         about = dict(Classes=list(classes), Measured=[dict(Protocol=protocol, Metrics=metrics)] if metrics else [])
@@ -57,7 +57,7 @@ def publish(
 def _portable(settings: dict[str, Any]) -> str:
     """The config's text without this machine's paths: data moves under ``data/``, other files lose their folder."""
     settings = {key: value for key, value in settings.items() if key not in _OF_THE_RUN}
-    roots = {node.get('data_root') for node in (settings, *datasets(Config(settings)))} - {None, ''}
+    roots = {node.get('data_root') or 'data/' for node in (settings, *datasets(Config(settings)))}
     roots = {root.rstrip('/') for root in roots if not root.startswith('data/')}
 
     def scrub(text: str) -> str:

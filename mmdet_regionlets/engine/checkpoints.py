@@ -27,8 +27,7 @@ class _Skipped:
 
 
 def _allowed() -> list[Any]:
-    core = np._core if hasattr(np, '_core') else np.core  # type: ignore[attr-defined]
-    makers = core.multiarray._reconstruct, core.multiarray.scalar  # type: ignore[attr-defined]
+    makers: list[Any] = [example.__reduce__()[0] for example in (np.zeros(1), np.float64(0))]
     history = 'mmengine.logging.history_buffer.HistoryBuffer'
     skipped = [
         history,

@@ -71,7 +71,7 @@ class RegionletsRunner(Runner):
 
     def wrap_model(self, model_wrapper_cfg: dict | None, model: torch.nn.Module) -> torch.nn.Module:
         if self.cfg.get('channels_last'):
-            model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            model.to(memory_format=torch.channels_last)
         if self.distributed and get_device() == 'cpu':
             return wrap_on_cpu(revert_sync_batchnorm(model), self.cfg.get('find_unused_parameters', False))
         return super().wrap_model(model_wrapper_cfg, model)

@@ -1,5 +1,6 @@
 """From a config as written to the config that runs."""
 
+import copy
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -35,7 +36,7 @@ def override(cfg: Config, options: Mapping[str, Any] | None) -> None:
         if (top := key.partition('.')[0]) not in known:
             raise UserError(f'the config has no setting {top!r}{suggestion(top, known)}')
     with building('overrides'):
-        cfg.merge_from_dict(dict(options or {}))
+        cfg.merge_from_dict(copy.deepcopy(dict(options or {})))  # The merge consumes each `_delete_`.
 
 
 def resolve(cfg: Config, processes: int) -> None:

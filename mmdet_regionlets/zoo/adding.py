@@ -29,7 +29,7 @@ def add_model(zoo: Path, name: str, weights: Path, config: str, log: str, about:
     entry = dict(Name=name, Config=f'{stem}.py', Weights=f'{stem}.pth', SHA256=sha256, Log=f'{stem}.jsonl', **about)
     zoo.mkdir(parents=True, exist_ok=True)
     with FileLock(zoo / '.lock'):
-        index = read_yaml(str(zoo / INDEX)) if (zoo / INDEX).exists() else {'Format': FORMAT}
+        index: dict[str, Any] = read_yaml(str(zoo / INDEX)) if (zoo / INDEX).exists() else {'Format': FORMAT}
         models = index.get('Models') or []
         if any(model.get('Name') == name and model.get('SHA256') != sha256 for model in models):
             raise UserError(f'{zoo} already has other weights named {name}; pass another --name')

@@ -28,7 +28,7 @@ class Footprint(NamedTuple):
 
 def positive_pair(name: str, value: float | Sequence[float], kind: type | tuple[type, ...] = int) -> tuple:
     pair = tuple(value) if isinstance(value, Sequence) else (value, value)
-    if len(pair) != 2 or not all(isinstance(item, kind) and item > 0 for item in pair):  # type: ignore[operator]
+    if len(pair) != 2 or not all(isinstance(item, kind) and item > 0 for item in pair):
         raise UserError(f'{name} must be a positive {"integer" if kind is int else "number"} or a pair, not {value!r}')
     return pair
 

@@ -50,7 +50,7 @@ class RegionletRoIExtractor(RoIExtractor):
         ):
             if value not in choices:
                 raise UserError(f'{name} must be one of {choices}, not {value!r}')
-        self.density = positive_pair('density', density)
+        self.density: tuple[int, int] = positive_pair('density', density)
         self.transform, self.gate, self.pooling = transform, gate, pool
         values = self.output_size[0] * self.output_size[1] * len(range(9)[_LEARNED[transform]])
         self.selection = BoxNetwork(out_channels, [hidden_channels] * 2, values)

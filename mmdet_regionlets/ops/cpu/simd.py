@@ -14,12 +14,14 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 LANES = 32
 FOLDED = 8  # Lanes of the partial sums that `dot` returns.
+
+intrinsic: Any = extending.intrinsic  # Its hints keep the typing context, which callers do not pass.
 
 _INT32 = ir.IntType(32)
 
