@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import sys
 from importlib.machinery import ModuleSpec
 
 registration_deferred = False
@@ -13,6 +14,7 @@ def command() -> int:
     registration_deferred = True
     from mmdet_regionlets.cli import main
 
+    sys.stdout.reconfigure(errors='backslashreplace')  # type: ignore[union-attr]  # Names that the terminal lacks.
     return main()
 
 

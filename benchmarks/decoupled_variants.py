@@ -11,7 +11,7 @@ from mmdet_regionlets.run_folder import read_history
 
 from .measure import print_header, print_row
 
-STEPS = 400
+STEPS = 200
 SCHEDULE = {
     'train_cfg': dict(_delete_=True, type='IterBasedTrainLoop', max_iters=STEPS, val_interval=STEPS),
     'train_dataloader.batch_size': 1,
@@ -21,17 +21,17 @@ SCHEDULE = {
     'val_dataloader.dataset.pipeline.1.scale': (320, 240),
     'optim_wrapper.optimizer': dict(_delete_=True, type='AdamW', lr=1e-4, fused=True),
     'param_scheduler': [
-        dict(type='LinearLR', start_factor=0.02, by_epoch=False, end=30),
+        dict(type='LinearLR', start_factor=0.02, by_epoch=False, end=20),
         dict(type='CosineAnnealingLR', by_epoch=False, eta_min_ratio=0.01),
     ],
     'auto_scale_lr.enable': False,
-    'default_hooks.checkpoint': dict(by_epoch=False, interval=STEPS // 2, save_best=None),
+    'default_hooks.checkpoint': dict(by_epoch=False, interval=STEPS, save_best=None),
     'default_hooks.logger.log_metric_by_epoch': False,
     'log_processor.by_epoch': False,
     'model.rpn_head.anchor_generator.scales': [1.3, 3.2, 6],
     'model.train_cfg.rpn_proposal': dict(nms_pre=1000, max_per_img=300),
     'model.train_cfg.rcnn.sampler': dict(num=24, pos_fraction=0.5),
-    'model.test_cfg.rpn': dict(nms_pre=1000, max_per_img=80),
+    'model.test_cfg.rpn': dict(nms_pre=1000, max_per_img=50, nms=dict(iou_threshold=0.5)),
     'model.test_cfg.rcnn.nms.iou_threshold': 0.5,
 }
 _CLS, _BOTH = 'model.roi_head.cls_roi_extractor', 'model.roi_head.bbox_roi_extractor'
@@ -64,9 +64,10 @@ def main() -> None:
             options = SCHEDULE | own
             mmdet_regionlets.train(f'{config}_30e_voc0712', args.data, work_dir=run, resume=True, cfg_options=options)
         scores[name] = read_history(run)[-1]
-    print_header('variant', 'mAP50', 'mAP70')
+    keys = 'mAP50', 'mAP70', 'AP50/RBC', 'AP50/WBC', 'AP50/Platelets'
+    print_header('variant', *keys)
     for name, row in scores.items():
-        print_row(name, *(f'{100 * row[key]:.1f}' for key in ('mAP50', 'mAP70')))
+        print_row(name, *(f'{100 * row[key]:.1f}' for key in keys))
 
 
 if __name__ == '__main__':

@@ -1,10 +1,13 @@
 """From records as they were stored to records that match their images. Shared by all formats."""
 
+import re
+
 from .files import reporting
 from .images import Header, read_header
 from .records import Box, Problems, Record
 
 FRAMES = ('raw', 'turned')
+_CONTROL = re.compile(r'[\x00-\x1f\x7f-\x9f]')
 
 
 def stored_frame(record: Record, header: Header) -> str | None:
@@ -54,6 +57,8 @@ def clean(record: Record, header: Header, usual_frame: str | None, problems: Pro
     width, height = header.raw_size if raw else header.size
     kept = []
     for box in record.boxes:
+        if _CONTROL.search(box.name.strip()):
+            problems.error('bad-file', record.source, f'the class name {box.name[:80]!r} holds a control character')
         if record.fractional:
             x1, y1, x2, y2 = box.corners
             box.corners = x1 * width, y1 * height, x2 * width, y2 * height

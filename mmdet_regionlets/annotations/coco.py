@@ -39,8 +39,8 @@ def _box(annotation: dict, categories: dict[str, dict]) -> Box:
         raise BadFile(f'{where} has category_id {annotation["category_id"]!r}, which "categories" lacks')
     if not isinstance(bbox := annotation.get('bbox'), list) or len(bbox) != 4:
         raise BadFile(f'{where} needs a "bbox" of [x, y, width, height]')
-    if not (name := str(category['name'])).strip():
-        raise BadFile(f'category {category["id"]!r} has an empty name')
+    if category['name'] is None or not (name := str(category['name'])).strip():
+        raise BadFile(f'category {category["id"]!r} has no name')
     x, y, width, height = (number(value, f'a "bbox" value of {where}') for value in bbox)
     crowd, difficult = (flag(annotation.get(key), f'"{key}" of {where}') for key in ('iscrowd', 'ignore'))
     return Box(name, (x, y, x + width, y + height), difficult, crowd, annotation.get('segmentation') or None)
@@ -85,7 +85,12 @@ def find_parts(files: Files, problems: Problems) -> list[Part]:
     parts = []
     for path in files.by_suffix['.json']:
         with reporting(problems, path):
-            if not stem(path).startswith(_OTHER_TASKS) and _is_coco(path):
+            if stem(path).startswith(_OTHER_TASKS):
+                continue
+            if not _is_coco(path):
+                if meaning(stem(path)) or 'annotations' in stem(path):
+                    problems.warn('ignored', path, 'it lacks the "images" and "annotations" of COCO JSON')
+            else:
                 own = stem(path).removeprefix('instances_')
                 name = own if meaning(own) else split_folder(files, path)
                 parts.append(Part(name, partial(_read, files, problems, path, name)))

@@ -45,6 +45,7 @@ class Folder:
         for name, find_parts in _READERS.items():
             self._problems = Problems()
             if parts := find_parts(files, self._problems):
+                self._problems += [problem for problem in failures if problem.kind == 'ignored']
                 return name, parts
             failures += self._problems
         if failures:
@@ -84,7 +85,8 @@ class Folder:
             found['train'] = rest
         splits = {name: list(records.values()) for name, records in found.items()}
         if not splits:
-            self._problems.error('empty', self.root, 'it has no labelled object')
+            if not any(problem.severity == 'error' for problem in self._problems):
+                self._problems.error('empty', self.root, 'it has no labelled object')
             return {}, False
         if (
             splits.keys() & {'train', 'trainval'}

@@ -106,7 +106,7 @@ def find_parts(files: Files, problems: Problems) -> list[Part]:
                 strays.append(path)
     if not labelled.labels:
         return []
-    if not names:
+    if not any(names.values()):
         problems.warn('no-names', files.root, 'no data.yaml or classes.txt names the classes, so their numbers do')
     label_folders = {os.path.dirname(path) for path in labelled.labels.values()}
     lists = [path for path in strays if fold(stem(path)) in (meaning(stem(path)), 'valid', 'validation')]

@@ -10,7 +10,7 @@ from mmengine.config import Config
 from .. import run_folder
 from ..engine.checkpoints import plain, read_checkpoint, write_checkpoint
 from ..engine.config_tree import datasets, dicts, map_strings
-from ..engine.stored_config import parse_config
+from ..engine.stored_config import parse_config, stored_config
 from ..errors import UserError
 from ..paths import StrPath
 from ..zoo.adding import add_model, writable_zoo
@@ -40,11 +40,7 @@ def publish(
         weights = Path(scratch, 'weights.pth')
         meta = dict(cfg=config, dataset_meta=dict(classes=classes))
         write_checkpoint(dict(meta=meta, state_dict=checkpoint['state_dict']), weights)
-        # The run's config knows where the data is, and imports any modules of the user's own.
-        own = run / run_folder.CONFIG
-        stored = {key: settings[key] for key in ('test_dataloader', 'test_evaluator') if key in settings}
-        loading = dict(config=own) if own.exists() else dict(cfg_options=stored)
-        metrics, protocol = measure(weights, data, work_dir=scratch, **loading)
+        metrics, protocol = measure(weights, data, work_dir=scratch, **_how_to_test(checkpoint, source))
         metrics = plain({key: value for key, value in metrics.items() if key != 'submission'})
         log = ''.join(json.dumps(row) + '\n' for row in run_folder.read_history(run))
         about = dict(Classes=list(classes), Measured=[dict(Protocol=protocol, Metrics=metrics)] if metrics else [])
@@ -52,6 +48,17 @@ def publish(
     print(f'Published {folder / entry["Weights"]}')
     print(f'Next: regionlets predict {name} IMAGE_OR_FOLDER' + (f' --zoo {shlex.quote(str(zoo))}' if zoo else ''))
     return entry
+
+
+def _how_to_test(checkpoint: dict[str, Any], source: Path) -> dict[str, Any]:
+    """The published config with the run's data. A model with the user's own modules needs the run's config."""
+    try:
+        stored = stored_config(checkpoint, source)
+    except UserError:
+        if not (own := source.with_name(run_folder.CONFIG)).exists():
+            raise
+        return dict(config=own)
+    return dict(cfg_options={key: value for key, value in stored.items() if key.startswith(('test_', 'data_'))})
 
 
 def _portable(settings: dict[str, Any]) -> str:

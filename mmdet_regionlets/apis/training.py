@@ -91,8 +91,8 @@ def _apply_flags(cfg: Config, resume: bool | StrPath, amp: bool, auto_scale_lr: 
         if 'base_batch_size' not in (cfg.get('auto_scale_lr') or {}):
             raise UserError('--auto-scale-lr needs auto_scale_lr.base_batch_size in the config')
         cfg.auto_scale_lr.enable = True
-    if resume:
-        cfg.resume, cfg.resume_from = True, None if resume is True else str(resume)
+    if resume or cfg.get('resume'):
+        cfg.resume, cfg.resume_from = True, None if isinstance(resume, bool) else str(resume)
     if (start := cfg.get('load_from')) and not is_url(start) and '://' not in start:
         cfg.load_from = str(find_weights(start))
 

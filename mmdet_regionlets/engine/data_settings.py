@@ -67,14 +67,16 @@ def follow_data_root(cfg: Config) -> None:
 
     for key in (*LOADERS.values(), 'val_evaluator', 'test_evaluator'):
         for _, node in dicts(cfg.get(key)):
-            node.update({name: map_strings(node[name], move) for name in node.keys() & {'data_root', 'ann_file'}})
+            node.update(
+                {name: map_strings(node[name], move) for name in node.keys() & {'data_root', 'ann_file', 'data_prefix'}}
+            )
 
 
 def class_names(cfg: Config) -> list[str]:
     """The classes that the user lists or, failing that, those of the data."""
     for listed in (cfg.get('classes'), *((node.get('metainfo') or {}).get('classes') for node in datasets(cfg))):
         if listed:
-            return [listed] if isinstance(listed, str) else list(listed)
+            return [*map(str, listed if isinstance(listed, list | tuple) else [listed])]
     for role in LOADERS:  # A machine that only tests may lack the training data.
         nodes = folder_datasets(cfg, role)
         if nodes and (role == 'test' or all(os.path.isdir(node.get('data_root') or '') for node in nodes)):
@@ -100,6 +102,8 @@ def check_data(cfg: Config) -> list[Folder]:
     for node in folder_datasets(cfg, 'train', 'val'):
         folder = folder_of(node)
         folder.require_sound()
+        if folder.held_out and not folder.splits['val']:
+            raise UserError(f'{folder.root} has no image to spare for validation; label more images of each class')
         if not node.get('test_mode') and any(step.get('with_mask') for _, step in dicts(node.get('pipeline'))):
             for record in folder.select(node.get('split') or folder.roles['train']):
                 if any(box.mask is None for box in record.boxes):

@@ -112,11 +112,10 @@ class RegionletsRunner(Runner):
         """``resume`` goes on from the folder's last checkpoint. With none, the run starts, from ``load_from``."""
         if self._has_loaded:
             return
-        source = self.cfg.get('resume_from') or run_folder.last_checkpoint(Path(self.work_dir))
-        if self._resume and not self._testing and source:
+        # MMDetection's own tool gives the file of `--resume FILE` as load_from.
+        named = self.cfg.get('resume_from', self._load_from)
+        if self._resume and not self._testing and (source := named or run_folder.last_checkpoint(Path(self.work_dir))):
             self.resume(str(source))
-        elif self._resume and not self._testing and self._load_from and 'resume_from' not in self.cfg:
-            self.resume(self._load_from)  # What MMDetection's own tool means by `--resume FILE`.
         elif self._load_from:
             self.load_checkpoint(self._load_from)
 

@@ -188,3 +188,9 @@ def test_checkpoints_of_mmengines_own_runner_resume_here(shapes):
     override(cfg, {'train_cfg.max_iters': 2, 'resume': True})
     RegionletsRunner.from_cfg(cfg).train()
     assert read_checkpoint('run/iter_2.pth')['optimizer']['state'][0]['step'] == 2
+
+
+def test_resume_with_a_file_goes_on_from_that_file(shapes):
+    tiny.train(shapes, 2, EVERY_STEP, work_dir='run')
+    run = tiny.train(shapes, 3, EVERY_STEP, work_dir='other', resume='run/iter_1.pth')
+    assert [row['step'] for row in run_folder.read_history(run.work_dir)] == [2, 3]
