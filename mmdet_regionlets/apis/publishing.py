@@ -9,14 +9,14 @@ from mmengine.config import Config
 
 from .. import run_folder
 from ..engine.checkpoints import plain, read_checkpoint, write_checkpoint
-from ..engine.config_tree import datasets, dicts, map_strings
+from ..engine.config_tree import config_text, datasets, dicts, map_strings
 from ..engine.stored_config import parse_config, stored_config
 from ..errors import UserError
 from ..paths import StrPath
 from ..zoo.adding import add_model, writable_zoo
 from .testing import measure
 
-_OF_THE_RUN = ('work_dir', 'load_from', 'resume', 'resume_from', 'launcher', 'console_level', 'experiment_name')
+_OF_THE_RUN = ('work_dir', 'load_from', 'resume', 'launcher', 'experiment_name')
 
 
 def publish(
@@ -78,4 +78,4 @@ def _portable(settings: dict[str, Any]) -> str:
         if 'classes' in before:  # Names are text, whatever they look like.
             after['classes'] = before['classes']
         after.pop('outfile_prefix', None)
-    return Config(portable).pretty_text
+    return config_text(Config(portable))

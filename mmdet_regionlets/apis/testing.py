@@ -1,5 +1,6 @@
 import logging
 from collections.abc import Mapping
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -78,10 +79,8 @@ def measure(
     runner.register_hook(progress)
     if out is not None:
         runner.test_evaluator.metrics.append(DumpDetResults(out_file_path=str(out)))
-    try:
+    with closing(progress):
         metrics = runner.test()
-    finally:
-        progress.close()
     dataset = runner.test_dataloader.dataset
     part = getattr(dataset, 'split', None) or Path(getattr(dataset, 'ann_file', '')).stem
     protocol = f'{Path(getattr(dataset, "data_root", None) or "").name} {part}, {len(dataset)} images'.strip()

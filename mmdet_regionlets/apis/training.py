@@ -1,6 +1,8 @@
 import logging
 import shlex
+import shutil
 from collections.abc import Mapping
+from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -65,21 +67,38 @@ def train(
         for line in summarize(folder.problems):
             say(f'warning: {line}')
     cfg.work_dir = from_main(str(_choose_folder(cfg, work_dir, path.stem)) if dist.is_main_process() else None)
-    resolve(cfg, dist.get_world_size())
-    say(f'Training in {cfg.work_dir}{_choices(cfg)}', flush=True)
+    run = Path(cfg.work_dir)
+    unused = not any(run.glob('*'))
+    try:
+        runner = _run(cfg)
+    except (UserError, OSError):
+        if (
+            unused
+            and run.parent == Path('work_dirs')
+            and not (run / run_folder.HISTORY).exists()
+            and not any(run.glob('*.pth'))
+        ):
+            shutil.rmtree(run, ignore_errors=True)  # Only logs of a run that never began; the next try gets the name.
+        raise
+    dist.barrier()
+    return from_main(_conclude(runner, run) if dist.is_main_process() else None)
 
+
+def _run(cfg: Config) -> RegionletsRunner:
+    resolve(cfg, dist.get_world_size())
+    scaling, batch = cfg.get('auto_scale_lr') or {}, cfg.train_dataloader.batch_size * dist.get_world_size()
+    if not scaling.get('enable') and (base := scaling.get('base_batch_size', batch)) != batch:
+        say(f"warning: the config's rate is for a batch of {base}, and this one is {batch}; --auto-scale-lr adapts it")
+    say(f'Training in {cfg.work_dir}{_choices(cfg, batch)}', flush=True)
     runner, progress = RegionletsRunner.from_cfg(cfg), ProgressHook()
     runner.register_hook(progress)
     try:
-        runner.train()
+        with closing(progress):
+            runner.train()
     except KeyboardInterrupt:
-        progress.close()
         say(f'Stopped. To go on, run the same command with: --work-dir {shlex.quote(cfg.work_dir)} --resume')
         raise
-    finally:
-        progress.close()
-    dist.barrier()
-    return from_main(_conclude(runner, Path(cfg.work_dir)) if dist.is_main_process() else None)
+    return runner
 
 
 def _apply_flags(cfg: Config, resume: bool | StrPath, amp: bool, auto_scale_lr: bool) -> None:
@@ -107,11 +126,11 @@ def _choose_folder(cfg: Config, work_dir: StrPath | None, name: str) -> Path:
     return run_folder.new_folder(Path('work_dirs', name))
 
 
-def _choices(cfg: Config) -> str:
+def _choices(cfg: Config, batch: int) -> str:
     if 'recipe' not in cfg or 'max_iters' not in cfg.train_cfg:
         return ''
     return (
-        f': {cfg.train_cfg.max_iters} steps of {cfg.train_dataloader.batch_size * dist.get_world_size()} images, '
+        f': {cfg.train_cfg.max_iters} steps of {batch} images, '
         f'long side {cfg.recipe.image_size}, rate {cfg.optim_wrapper.optimizer.lr:g}'
     )
 

@@ -1,4 +1,4 @@
-"""Walks over the nested dicts and lists of a config."""
+"""A config as nested dicts and lists: walks over it, and its text."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -40,3 +40,8 @@ def datasets(cfg: Config, *roles: str) -> list[Any]:
 
 def folder_datasets(cfg: Config, *roles: str) -> list[Any]:
     return [node for node in datasets(cfg, *roles) if node.get('type') == FOLDER_DATASET]
+
+
+def config_text(cfg: Config) -> str:
+    """Text that reads back as ``cfg``. mmengine would expand a ``{{...}}`` in a class name or a path."""
+    return cfg.pretty_text.replace('{{', r'{\x7b')

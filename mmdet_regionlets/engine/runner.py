@@ -1,5 +1,6 @@
 import copy
 import logging
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from ..errors import UserError, building
 from ..paths import replacing
 from . import checkpoints
 from . import loops as loops
+from .config_tree import config_text
 from .hooks.buffers import SharedBuffersHook
 from .hooks.guards import FiniteLossHook, InterruptHook, diverged
 from .hooks.report import ReportHook
@@ -80,6 +82,15 @@ class RegionletsRunner(Runner):
     def detector(self) -> torch.nn.Module:
         return self.model.module if is_model_wrapper(self.model) else self.model
 
+    @cached_property
+    def _recorded_config(self) -> str:
+        of_this_start = ('resume', 'resume_from', 'launcher', 'console_level')
+        return config_text(Config({key: value for key, value in self.cfg.items() if key not in of_this_start}))
+
+    @property
+    def _total_batch(self) -> int:
+        return self.train_dataloader.batch_sampler.batch_size * self.world_size
+
     def train(self) -> torch.nn.Module:
         run = Path(self.work_dir)
         if not self._resume:
@@ -88,11 +99,8 @@ class RegionletsRunner(Runner):
         if dist.is_main_process():
             for leftover in run.glob('.*.partial'):
                 leftover.unlink()
-            settings = copy.deepcopy(self.cfg)
-            for this_start_only in ('resume', 'resume_from', 'launcher', 'console_level'):
-                settings.pop(this_start_only, None)
             with replacing(run / run_folder.CONFIG) as partial:
-                partial.write_text(settings.pretty_text, encoding='utf-8')
+                partial.write_text(self._recorded_config, encoding='utf-8')
         interrupts, report = InterruptHook(), ReportHook()
         for hook in (FiniteLossHook(), SharedBuffersHook(), report, interrupts):
             self.register_hook(hook)
@@ -129,6 +137,11 @@ class RegionletsRunner(Runner):
         self.call_hook('after_load_checkpoint', checkpoint=content)
         if self._resuming and 'optimizer' not in content:
             raise UserError(f'{filename} holds no optimizer state, so no run can resume from it; use load_from')
+        if self._resuming and (batch := content['meta'].get('batch', self._total_batch)) != self._total_batch:
+            raise UserError(
+                f'{filename} was trained on {batch} images a step, and its rate and schedule do not fit '
+                f'{self._total_batch}; set train_dataloader.batch_size so that all processes together take {batch}'
+            )
         if self._testing or self._resuming or strict:
             self._check_classes(content, filename)
             detector = self.detector
@@ -168,9 +181,9 @@ class RegionletsRunner(Runner):
             raise diverged(self, f'the weights are not finite ({broken[0]})')
         hub = self.message_hub.state_dict()
         about = dict(epoch=self.epoch + by_epoch, iter=self.iter + (not by_epoch), seed=self.seed)
-        about.update(cfg=self.cfg.pretty_text, dataset_meta=getattr(self.train_dataloader.dataset, 'metainfo', {}))
+        about.update(cfg=self._recorded_config, dataset_meta=getattr(self.train_dataloader.dataset, 'metainfo', {}))
         content = dict(
-            meta={**about, 'experiment_name': self.experiment_name, **(meta or {})},
+            meta={**about, 'experiment_name': self.experiment_name, 'batch': self._total_batch, **(meta or {})},
             state_dict={name: tensor.cpu() for name, tensor in state.items()},
             message_hub=checkpoints.plain({**hub, 'log_scalars': {}}),
         )

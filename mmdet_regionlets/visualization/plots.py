@@ -39,7 +39,7 @@ def plot_history(path: Path, history: Sequence[dict[str, Any]]) -> None:
         for axes, word, title in zip(
             figure.subplots(1, 2), ('loss', 'mAP'), ('Training loss', 'Validation'), strict=True
         ):
-            for key in dict.fromkeys(key for row in history for key in row if word in key and '/AP' not in key):
+            for key in dict.fromkeys(key for row in history for key in row if word in key and not key.startswith('AP')):
                 steps, values = zip(*((row['step'], row[key]) for row in history if key in row), strict=True)
                 axes.plot(steps, values, 'o-' if word == 'mAP' else '-', label=key)
             axes.set(title=title, xlabel='step', ylim=(0, 1 if word == 'mAP' else None))

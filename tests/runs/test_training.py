@@ -1,5 +1,7 @@
+import json
 import os
 import random
+import shutil
 import signal
 import time
 from pathlib import Path
@@ -194,3 +196,18 @@ def test_resume_with_a_file_goes_on_from_that_file(shapes):
     tiny.train(shapes, 2, EVERY_STEP, work_dir='run')
     run = tiny.train(shapes, 3, EVERY_STEP, work_dir='other', resume='run/iter_1.pth')
     assert [row['step'] for row in run_folder.read_history(run.work_dir)] == [2, 3]
+    with pytest.raises(UserError, match='trained on 2 images a step'):
+        tiny.train(shapes, 3, {'train_dataloader.batch_size': 1}, work_dir='run', resume=True)
+
+
+def test_class_names_stay_text_and_a_failed_start_keeps_no_folder(shapes):
+    name = r"""{{$HOME:x}} it's "$\frac$" \ 猫"""
+    shutil.copytree(shapes, 'data')
+    for path in Path('data').glob('*/*.json'):
+        path.write_text(path.read_text().replace('"star"', json.dumps(name)))
+    with pytest.raises(UserError, match='gate must be'):
+        tiny.train('data', 1, {'model.roi_head.bbox_roi_extractor.gate': 'x'})
+    run = tiny.train('data', 1, validate=True)
+    assert run.work_dir.name == 'regionlets-demo'
+    assert name in load_config(run.work_dir / 'config.py').test_dataloader.dataset.metainfo.classes
+    assert name in mmdet_regionlets.Predictor(run.work_dir).classes

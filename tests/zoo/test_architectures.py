@@ -2,21 +2,23 @@
 
 import copy
 import json
+import re
 from pathlib import Path
 
 import pytest
 import torch
 from mmdet.registry import DATASETS
 from mmengine.dataset import pseudo_collate
+from mmengine.structures import InstanceData
 
 import mmdet_regionlets
 from mmdet_regionlets.annotations import Folder
 from mmdet_regionlets.engine import RegionletsRunner
 from mmdet_regionlets.engine.config_tree import dicts
 from mmdet_regionlets.engine.data_settings import use_folder
-from mmdet_regionlets.engine.settings import override, resolve
+from mmdet_regionlets.engine.settings import load_config, override, resolve
 
-from ..support import build, without_pretrained, zoo_config
+from ..support import CHECKOUT, build, without_pretrained, zoo_config
 
 NAMES = [entry['name'] for entry in mmdet_regionlets.list_zoo() if not entry['weights']]
 _SEEN = set()
@@ -87,3 +89,28 @@ def test_the_coco_rows_write_the_test_dev_file(real_data):
     assert {each['image_id'] for each in found} == {image['id'] for image in unlabelled['images']}
     assert {each['category_id'] for each in found} <= {category['id'] for category in content['categories']}
     assert found[0].keys() == {'image_id', 'category_id', 'bbox', 'score'}
+
+
+def test_r5_the_truth_scores_in_full_through_the_manuals_coco_evaluation(real_data, monkeypatch):
+    snippet = re.search(r'```python\n(train_dataloader.*?)```', (CHECKOUT / 'docs/zoo.md').read_text(), re.DOTALL)[1]
+    Path('child.py').write_text(
+        f"_base_ = 'mmdet_regionlets::deep_regionlets/regionlets_r101-dc5_280k_coco.py'\n{snippet}"
+    )
+    cfg = load_config('child.py')
+    override(cfg, {'data_root': str(real_data / 'coco-mini'), 'work_dir': 'out', 'model.backbone.depth': 50})
+    runner = RegionletsRunner.from_cfg(cfg)
+    data = runner.test_dataloader.dataset
+    truth = {info['img_id']: info['instances'] for info in map(data.get_data_info, range(len(data)))}
+
+    def answer(batch):
+        for sample in batch['data_samples']:
+            boxes, labels = (
+                torch.tensor([each[key] for each in truth[sample.img_id]]) for key in ('bbox', 'bbox_label')
+            )
+            sample.pred_instances = InstanceData(
+                bboxes=boxes.view(-1, 4), labels=labels.long(), scores=torch.ones(len(labels))
+            )
+        return batch['data_samples']
+
+    monkeypatch.setattr(runner.model, 'test_step', answer)
+    assert runner.test()['coco/bbox_mAP'] == 1
