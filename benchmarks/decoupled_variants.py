@@ -1,24 +1,25 @@
 """Does each variant of the second report learn? python -m benchmarks.decoupled_variants BCCD_FOLDER
 
-One short schedule for all, from ImageNet weights. Run it again to resume; finished runs are only read.
+One short schedule for all, from ImageNet weights. Run it again to go on; finished runs are only read.
 """
 
 import argparse
+import json
 from pathlib import Path
 
 import mmdet_regionlets
-from mmdet_regionlets.run_folder import read_history
+from mmdet_regionlets.run_folder import last_checkpoint
 
 from .measure import print_header, print_row
 
 STEPS = 200
 SCHEDULE = {
-    'train_cfg': dict(_delete_=True, type='IterBasedTrainLoop', max_iters=STEPS, val_interval=STEPS),
+    'train_cfg': dict(_delete_=True, type='IterBasedTrainLoop', max_iters=STEPS),
     'train_dataloader.batch_size': 1,
     'train_dataloader.sampler.type': 'InfiniteSampler',
-    **{f'{role}_dataloader.num_workers': 0 for role in ('train', 'val')},
+    'train_dataloader.num_workers': 0,
+    **dict.fromkeys(['val_dataloader', 'val_cfg', 'val_evaluator']),
     'train_dataloader.dataset.pipeline.2.scale': (320, 240),
-    'val_dataloader.dataset.pipeline.1.scale': (320, 240),
     'optim_wrapper.optimizer': dict(_delete_=True, type='AdamW', lr=1e-4, fused=True),
     'param_scheduler': [
         dict(type='LinearLR', start_factor=0.02, by_epoch=False, end=20),
@@ -31,7 +32,11 @@ SCHEDULE = {
     'model.rpn_head.anchor_generator.scales': [1.3, 3.2, 6],
     'model.train_cfg.rpn_proposal': dict(nms_pre=1000, max_per_img=300),
     'model.train_cfg.rcnn.sampler': dict(num=24, pos_fraction=0.5),
-    'model.test_cfg.rpn': dict(nms_pre=1000, max_per_img=50, nms=dict(iou_threshold=0.5)),
+}
+TESTING = {
+    'test_dataloader.num_workers': 0,
+    'test_dataloader.dataset.pipeline.1.scale': (320, 240),
+    'model.test_cfg.rpn': dict(nms_pre=1000, max_per_img=100, nms=dict(iou_threshold=0.7)),
     'model.test_cfg.rcnn.nms.iou_threshold': 0.5,
 }
 _CLS, _BOTH = 'model.roi_head.cls_roi_extractor', 'model.roi_head.bbox_roi_extractor'
@@ -60,10 +65,12 @@ def main() -> None:
     scores = {}
     for name in args.only:
         (config, own), run = VARIANTS[name], args.work_dir / name
-        if not any('mAP50' in row for row in read_history(run)):
+        if not last_checkpoint(run):
             options = SCHEDULE | own
             mmdet_regionlets.train(f'{config}_30e_voc0712', args.data, work_dir=run, resume=True, cfg_options=options)
-        scores[name] = read_history(run)[-1]
+        if not (result := run / 'metrics.json').exists():
+            result.write_text(json.dumps(mmdet_regionlets.test(run, work_dir=run / 'test', cfg_options=TESTING)))
+        scores[name] = json.loads(result.read_text())
     keys = 'mAP50', 'mAP70', 'AP50/RBC', 'AP50/WBC', 'AP50/Platelets'
     print_header('variant', *keys)
     for name, row in scores.items():
