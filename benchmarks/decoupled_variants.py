@@ -39,20 +39,16 @@ TESTING = {
     'model.test_cfg.rpn': dict(nms_pre=1000, max_per_img=100, nms=dict(iou_threshold=0.7)),
     'model.test_cfg.rcnn.nms.iou_threshold': 0.5,
 }
-_CLS, _BOTH = 'model.roi_head.cls_roi_extractor', 'model.roi_head.bbox_roi_extractor'
 VARIANTS = {
     'baseline': ('faster-rcnn_r18-c4', {}),
     'separate': ('decoupled_r18-c4', {}),
     'separate-naive': ('decoupled_r18-c4_naive', {}),
     'separate-bank': ('decoupled_r18-c4_bank', {}),
+    'separate-bank-normalised': ('decoupled_r18-c4_bank', {'model.roi_head.cls_roi_extractor.normalize': True}),
     'same-bank': ('faster-rcnn_r18-c4_bank', {}),
-    'same-bank-normalised-global': ('faster-rcnn_r18-c4_bank', {_BOTH: dict(normalize=True, indicator='global')}),
+    'same-bank-normalised': ('faster-rcnn_r18-c4_bank', {'model.roi_head.bbox_roi_extractor.normalize': True}),
     'vgg16': ('faster-rcnn_vgg16', {}),
     'vgg16-multi-kernel-biased-loss': ('faster-rcnn_vgg16_multi-kernel-biased-loss', {}),
-    'separate-regionlets': (
-        'decoupled_r18-c4',
-        {_CLS: dict(type='RegionletRoIExtractor', out_channels=256, featmap_strides=[16])},
-    ),
 }
 
 
