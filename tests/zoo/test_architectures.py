@@ -57,6 +57,7 @@ def test_builds_steps_and_predicts(name, real_data):
     resolve(cfg, 1)
     shrink(cfg)
     model = build(**cfg.model).to(memory_format=torch.channels_last).train()
+    model.init_weights()
     for module in model.modules():  # Without ImageNet's statistics, 33 residual blocks would overflow.
         if hasattr(module, 'norm3'):
             torch.nn.init.constant_(module.norm3.weight, 0.1)
