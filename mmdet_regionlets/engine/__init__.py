@@ -3,7 +3,7 @@
 from .. import models as models
 from ..compat import config_bases as config_bases
 from ..compat import cpu_amp as cpu_amp
-from ..compat import nms_precision as nms_precision
+from ..compat import proposal_precision as proposal_precision
 from ..compat import ssd_head as ssd_head
 from ..datasets import folder as folder
 from ..evaluation import voc_metric as voc_metric

@@ -135,3 +135,11 @@ def test_the_rpn_reads_stage_4_and_the_head_stage_5():
     detector.rpn_head(maps)[0][0].sum().backward()
     reached = {name.split('.')[0] for name, p in detector.backbone.named_parameters() if p.grad is not None}
     assert reached == {'layer2', 'layer3'}
+
+
+def test_m1_proposals_stay_in_float32():
+    model = zoo_config('faster-rcnn_r18-c4_30e_voc0712').model
+    rpn = build(**model.rpn_head, test_cfg=model.test_cfg.rpn)
+    with torch.autocast('cpu', torch.bfloat16):
+        boxes = rpn.predict([torch.randn(1, 256, 2, 80)], [sample([], (32, 1280))])[0].bboxes
+    assert boxes.dtype == torch.float32 and (boxes[:, 0] != boxes[:, 0].bfloat16()).float().mean() > 0.5
