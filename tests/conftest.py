@@ -6,7 +6,11 @@ import pytest
 if 'PYTEST_XDIST_WORKER' in os.environ:  # Before PyTorch is imported: idle OpenMP threads spin.
     os.environ['OMP_NUM_THREADS'] = '1'
 
+import torch
 from hypothesis import settings
+
+if not torch.cuda.is_available():  # Before Triton is imported.
+    os.environ.setdefault('TRITON_INTERPRET', '1')
 
 settings.register_profile('seeded', derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile('seeded')
@@ -21,8 +25,6 @@ def private_folders(tmp_path, monkeypatch):
 
 @pytest.fixture(autouse=True)
 def seeded():
-    import torch
-
     torch.manual_seed(0)
     yield
     torch.use_deterministic_algorithms(False)

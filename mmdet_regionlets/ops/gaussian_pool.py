@@ -9,7 +9,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .roi_align import align_windows, longest
+from .backends import longest
+from .roi_align import align_windows
 from .separable_pool import Windows, separable_pool
 from .sources import Sources
 
@@ -28,12 +29,14 @@ def gaussian_pool(
     """
     x1, y1, x2, y2 = boxes.detach().to(sources.dtype).unbind(1)
     height, width = sources.sizes().unbind(1)
-    y = _bell_windows(y1, y2, height, output_size[0], gamma[1], normalize)
-    x = _bell_windows(x1, x2, width, output_size[1], gamma[0], normalize)
+    y = _bell_windows(y1, y2, height, sources.largest(0), output_size[0], gamma[1], normalize)
+    x = _bell_windows(x1, x2, width, sources.largest(1), output_size[1], gamma[0], normalize)
     return separable_pool(sources, y, x)
 
 
-def _bell_windows(start: Tensor, end: Tensor, size: Tensor, bins: int, gamma: float, normalize: bool) -> Windows:
+def _bell_windows(
+    start: Tensor, end: Tensor, size: Tensor, largest: int, bins: int, gamma: float, normalize: bool
+) -> Windows:
     start, size = start[:, None, None], size[:, None, None]
     extent = (end[:, None, None] - start) / bins
     centre = start + extent * (torch.arange(bins, device=start.device)[:, None] + 0.5)
@@ -43,7 +46,7 @@ def _bell_windows(start: Tensor, end: Tensor, size: Tensor, bins: int, gamma: fl
     nearest = torch.minimum(centre.clamp(min=0), size - 1)
     first = (nearest - reach).ceil().clamp(min=0)
     last = torch.minimum((nearest + reach).floor(), size - 1)
-    cell = first + torch.arange(longest(last - first + 1), device=start.device)
+    cell = first + torch.arange(longest(last - first + 1, largest), device=start.device)
     exponent = (-(((cell - centre) / spread) ** 2)).masked_fill(cell > last, -math.inf)
     return Windows(first[..., 0].long(), (exponent.softmax(2) if normalize else exponent.exp())[:, None])
 

@@ -9,8 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .cpu import regionlet_pool as cpu
-from .cpu.launch import padded
+from .backends import backend, constant, kernels
 from .sources import Sources
 
 GATES = ('spatial', 'channel', None)
@@ -38,19 +37,18 @@ def regionlet_pool(
         ``(R, K, C)``, in the maps' dtype.
     """
     _check(sources, points, gate, weight, bias, pool)
-    if not points.is_cpu:
+    if not backend(points, points.shape[2]):
         return regionlet_pool_reference(sources, points, gate, weight, bias, pool)
-    maps, points = sources.widened(), points.to(sources.dtype)
+    maps, points = list(sources.maps), points.to(sources.dtype)
     no_weight = points.new_empty(0, 0)
     if weight is None or bias is None:
         weight, bias = no_weight, points.new_empty(0)
     weight, bias = weight.to(points), bias.to(points)
     if gate == 'channel':  # Mixing channels commutes with sampling, so it is done once, on the map.
-        maps += [F.linear(level.movedim(1, -1), weight).movedim(-1, 1).to(points) for level in maps]
+        maps += [F.linear(level.movedim(1, -1), weight).movedim(-1, 1) for level in sources.widened()]
         weight = no_weight
     learning = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in (*maps, points, weight, bias))
-    out, _ = _forward(maps, sources.levels, sources.images, points, gate, weight, bias, pool == 'max', learning)
-    return out.to(sources.maps[0].dtype)
+    return _forward(maps, sources.levels, sources.images, points, gate, weight, bias, pool == 'max', learning)[0]
 
 
 def regionlet_pool_reference(
@@ -71,21 +69,21 @@ def sample(sources: Sources, points: Tensor) -> Tensor:
     """``(R, K, P, C)``. Unlike ``grid_sample``, this has a deterministic backward pass on CUDA."""
     maps = sources.widened()
     table = torch.cat([level.movedim(1, -1).flatten(0, 2) for level in maps])
-    counts = sources.levels.new_tensor([level[:, 0].numel() for level in maps])
+    counts = constant([level[:, 0].numel() for level in maps], sources.levels)
     height, width = sources.sizes().T[..., None, None, None]
     start = (counts.cumsum(0) - counts)[sources.levels, None, None, None]
     start = start + sources.images[:, None, None, None] * height * width
 
     points = points.to(sources.dtype).nan_to_num(-2, -2, -2).clamp(-2, 2**30)[..., None, :]
-    corners = points.detach().floor() + points.new_tensor([[0, 0], [1, 0], [0, 1], [1, 1]])
+    corners = points.detach().floor() + constant([[0, 0], [1, 0], [0, 1], [1, 1]], points)
     fraction = points - corners[..., :1, :]
     along = torch.where(corners > corners[..., :1, :], fraction, 1 - fraction)
     column, row = corners.long().unbind(-1)
     inside = (column >= 0) & (column < width) & (row >= 0) & (row < height)
     index = start + (row * width + column) * inside
     taps = along[..., 0] * along[..., 1] * inside
-    values = F.embedding_bag(index.reshape(-1, 4), table, per_sample_weights=taps.reshape(-1, 4), mode='sum')
-    return values.view(*index.shape[:3], table.shape[1])
+    first, *rest = (F.embedding(index[..., corner], table) * taps[..., corner, None] for corner in range(4))
+    return sum(rest, first)
 
 
 def gate_values(values: Tensor, gate: str | None, weight: Tensor | None, bias: Tensor | None) -> Tensor:
@@ -104,7 +102,7 @@ def _check(
         raise ValueError(f'gate must be one of {GATES} and pool one of {POOLS}, not {gate!r} and {pool!r}')
     if points.ndim != 4 or points.shape[3] != 2 or points.shape[2] == 0:
         raise ValueError(f'points must be (R, K, P, 2) with P > 0, not {tuple(points.shape)}')
-    sources.check(len(points))
+    sources.check(points.shape[0])
     size = points.shape[2] if gate == 'spatial' else sources.maps[0].shape[1]
     expected = [(size, size), (size,)] if gate else [None, None]
     given = [None if tensor is None else tuple(tensor.shape) for tensor in (weight, bias)]
@@ -113,28 +111,39 @@ def _check(
 
 
 # In both ops, `maps` is followed by the maps of logits where the gate is 'channel'.
-_forward = torch.library.custom_op('mmdet_regionlets::regionlet_pool', cpu.forward, mutates_args=(), device_types='cpu')
-_backward = torch.library.custom_op(
-    'mmdet_regionlets::regionlet_pool_backward', cpu.backward, mutates_args=(), device_types='cpu'
-)
+def _depth(maps: list[Tensor], gate: str | None) -> int:
+    return len(maps) // 2 if gate == 'channel' else len(maps)
 
 
-@_forward.register_fake
-def _(
+@torch.library.custom_op('mmdet_regionlets::regionlet_pool', mutates_args=())
+def _forward(
     maps: list[Tensor], levels: Tensor, images: Tensor, points: Tensor,
     gate: str | None, weight: Tensor, bias: Tensor, maximum: bool, learning: bool,
 ) -> tuple[Tensor, Tensor]:  # fmt: skip
-    rois, regions, channels = *points.shape[:2], maps[0].shape[1]
-    winners = 2 * rois * regions * padded(channels) if maximum and learning else 0
-    return points.new_empty(rois, regions, channels), points.new_empty(winners)
+    arguments = maps, levels, images, points, gate, weight, bias, maximum, learning
+    return kernels('regionlet_pool', points).forward(*arguments, _depth(maps, gate))
 
 
-@_backward.register_fake
-def _(
+@torch.library.custom_op('mmdet_regionlets::regionlet_pool_backward', mutates_args=())
+def _backward(
     grad: Tensor, winners: Tensor, maps: list[Tensor], levels: Tensor, images: Tensor, points: Tensor,
     gate: str | None, weight: Tensor, bias: Tensor, maximum: bool,
 ) -> list[Tensor]:  # fmt: skip
-    return [grad.new_empty(like.shape) for like in (points, weight, bias, *(level.movedim(1, -1) for level in maps))]
+    arguments = grad, winners, maps, levels, images, points, gate, weight, bias, maximum
+    return kernels('regionlet_pool', points).backward(*arguments, _depth(maps, gate))
+
+
+@_forward.register_fake
+def _(maps: list[Tensor], levels: Tensor, images: Tensor, points: Tensor, *rest: Any) -> tuple[Tensor, Tensor]:
+    (rois, regions), channels, (maximum, learning) = points.shape[:2], maps[0].shape[1], rest[3:]
+    winners = kernels('regionlet_pool', points).winner_count(rois * regions, channels) if maximum and learning else 0
+    return maps[0].new_empty(rois, regions, channels), points.new_empty(winners)
+
+
+@_backward.register_fake
+def _(*arguments: Any) -> list[Tensor]:
+    maps, _, _, points, _, weight, bias, _ = arguments[2:]
+    return [like.new_empty(like.shape) for like in (points, weight, bias, *(level.movedim(1, -1) for level in maps))]
 
 
 def _save(ctx: Any, inputs: tuple, output: tuple[Tensor, Tensor]) -> None:
@@ -146,7 +155,7 @@ def _save(ctx: Any, inputs: tuple, output: tuple[Tensor, Tensor]) -> None:
 
 def _differentiate(ctx: Any, grad: Tensor | None, _: None) -> tuple:
     winners, levels, images, points, weight, bias, *maps = ctx.saved_tensors
-    grad = points.new_zeros(*points.shape[:2], maps[0].shape[1]) if grad is None else grad
+    grad = maps[0].new_zeros(*points.shape[:2], maps[0].shape[1]) if grad is None else grad
     points, weight, bias, *maps = _backward(
         grad, winners, maps, levels, images, points, ctx.gate, weight, bias, ctx.maximum
     )

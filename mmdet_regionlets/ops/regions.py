@@ -9,20 +9,23 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .backends import constant
+
 MIN_DIVISOR = 0.1
+
+
+def _centres(rows: int, columns: int) -> list[tuple[float, float]]:
+    return [((2 * j + 1) / columns - 1, (2 * i + 1) / rows - 1) for i in range(rows) for j in range(columns)]
 
 
 def grid_points(rows: int, columns: int, like: Tensor) -> Tensor:
     """``(rows * columns, 2)``: x and y of the cell centres of a grid on ``[-1, 1]²``, row by row."""
-    y, x = ((2 * torch.arange(n, dtype=like.dtype, device=like.device) + 1) / n - 1 for n in (rows, columns))
-    return torch.stack([x.repeat(rows), y.repeat_interleave(columns)], -1)
+    return constant(_centres(rows, columns), like)
 
 
 def grid_transforms(rows: int, columns: int, like: Tensor) -> Tensor:
     """``(rows * columns, 3, 3)``: the transform that selects each cell of that grid."""
-    theta = torch.diag(like.new_tensor([1 / columns, 1 / rows, 1])).repeat(rows * columns, 1, 1)
-    theta[:, :2, 2] = grid_points(rows, columns, like)
-    return theta
+    return constant([[[1 / columns, 0, x], [0, 1 / rows, y], [0, 0, 1]] for x, y in _centres(rows, columns)], like)
 
 
 class _Bound(torch.autograd.Function):

@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .cpu import separable_pool as cpu
+from .backends import backend, kernels
 from .sources import Sources
 
 
@@ -33,60 +33,60 @@ class Windows(NamedTuple):
 
 def separable_pool(sources: Sources, y: Windows, x: Windows) -> Tensor:
     """``(R, C, B_y, B_x)``, channels-last, in the maps' dtype. Differentiable in maps and weights."""
-    sources.check(len(y.starts))
+    sources.check(y.starts.shape[0])
     for starts, weights in (y, x):
-        expected = (len(y.starts), y.weights.shape[1], starts.shape[-1])
+        expected = (y.starts.shape[0], y.weights.shape[1], starts.shape[-1])
         if starts.dtype != torch.int64 or starts.shape != expected[::2] or weights.shape[:-1] != expected:
             shapes = [tuple(tensor.shape) for tensor in (*y, *x)]
             raise ValueError(f'windows must be int64 (R, B) and (R, T, B, L) with one R and one T, not {shapes}')
     if y.weights.shape[1] == 0:
         raise ValueError('windows need at least one term')
-    if not y.starts.is_cpu:
+    if not backend(y.starts, x.starts.shape[1]):
         return separable_pool_reference(sources, y, x)
     windows = y.starts, y.weights.to(sources.dtype), x.starts, x.weights.to(sources.dtype)
-    return (
-        _forward(sources.widened(), sources.levels, sources.images, *windows).movedim(-1, 1).to(sources.maps[0].dtype)
-    )
+    return _forward(list(sources.maps), sources.levels, sources.images, *windows).movedim(-1, 1)
 
 
 def separable_pool_reference(sources: Sources, y: Windows, x: Windows) -> Tensor:
     """`separable_pool` as two dense products, on any device."""
-    maps = sources.widened()
-    out = maps[0].new_zeros(len(y.starts), y.starts.shape[1], x.starts.shape[1], maps[0].shape[1])
-    for level, batch in enumerate(maps):
+    parts = []
+    for level, batch in enumerate(sources.widened()):
+        along_y, along_x = y.dense(batch.shape[2]).to(batch), x.dense(batch.shape[3]).to(batch)
         for image, feature_map in enumerate(batch):
-            (rois,) = torch.where((sources.levels == level) & (sources.images == image))
-            along_y, along_x = (
-                Windows(starts[rois], weights[rois].to(out)).dense(size)
-                for (starts, weights), size in zip((y, x), feature_map.shape[1:], strict=True)
-            )
-            with torch.autocast(out.device.type, enabled=False):
-                lines = torch.einsum('rtih,chw->rtiwc', along_y, feature_map)
-                out[rois] = torch.einsum('rtjw,rtiwc->rijc', along_x, lines)
-    return out.movedim(-1, 1).to(sources.maps[0].dtype)
+            own = ((sources.levels == level) & (sources.images == image))[:, None, None, None]
+            with torch.autocast(batch.device.type, enabled=False):
+                lines = ((along_y * own) @ feature_map.movedim(0, -1).flatten(1)).unflatten(3, (batch.shape[3], -1))
+                parts.append((along_x[:, :, None] @ lines).sum(1))
+    return sum(parts[1:], parts[0]).movedim(-1, 1).to(sources.maps[0].dtype)
 
 
-_forward = torch.library.custom_op('mmdet_regionlets::separable_pool', cpu.forward, mutates_args=(), device_types='cpu')
-_backward = torch.library.custom_op(
-    'mmdet_regionlets::separable_pool_backward', cpu.backward, mutates_args=(), device_types='cpu'
-)
-
-
-@_forward.register_fake
-def _(
+@torch.library.custom_op('mmdet_regionlets::separable_pool', mutates_args=())
+def _forward(
     maps: list[Tensor], levels: Tensor, images: Tensor,
     y_starts: Tensor, y_weights: Tensor, x_starts: Tensor, x_weights: Tensor,
 ) -> Tensor:  # fmt: skip
-    return y_weights.new_empty(*y_starts.shape, x_starts.shape[1], maps[0].shape[1])
+    return kernels('separable_pool', levels).forward(maps, levels, images, y_starts, y_weights, x_starts, x_weights)
 
 
-@_backward.register_fake
-def _(
+@torch.library.custom_op('mmdet_regionlets::separable_pool_backward', mutates_args=())
+def _backward(
     grad: Tensor, maps: list[Tensor], levels: Tensor, images: Tensor,
     y_starts: Tensor, y_weights: Tensor, x_starts: Tensor, x_weights: Tensor, y_learns: bool, x_learns: bool,
 ) -> list[Tensor]:  # fmt: skip
-    shapes = [y_weights.shape if y_learns else (0, 0, 0, 0), x_weights.shape if x_learns else (0, 0, 0, 0)]
-    return [grad.new_empty(shape) for shape in shapes + [level.movedim(1, -1).shape for level in maps]]
+    arguments = grad, maps, levels, images, y_starts, y_weights, x_starts, x_weights
+    return kernels('separable_pool', levels).backward(*arguments, y_learns=y_learns, x_learns=x_learns)
+
+
+@_forward.register_fake
+def _(maps: list[Tensor], levels: Tensor, images: Tensor, *windows: Tensor) -> Tensor:
+    return maps[0].new_empty(*windows[0].shape, windows[2].shape[1], maps[0].shape[1])
+
+
+@_backward.register_fake
+def _(grad: Tensor, maps: list[Tensor], *rest: Any) -> list[Tensor]:
+    y, _, x, y_learns, x_learns = rest[3:]
+    weights = [y.new_empty(y.shape if y_learns else (0, 0, 0, 0)), x.new_empty(x.shape if x_learns else (0, 0, 0, 0))]
+    return weights + [level.new_empty(level.movedim(1, -1).shape) for level in maps]
 
 
 def _save(ctx: Any, inputs: tuple, output: Tensor) -> None:

@@ -4,11 +4,14 @@ Coordinates: pixel ``i`` covers ``[i, i + 1)``, and cell ``j`` of a map with str
 at ``(j + 0.5) s``. In *cell coordinates* that centre is ``j``. ``y`` points down.
 """
 
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
+
+from .backends import constant
 
 _FAR = 1e7  # Pixels. No image reaches it, and its square is finite in float32.
 
@@ -33,7 +36,11 @@ class Sources(NamedTuple):
 
     def sizes(self) -> Tensor:
         """``(R, 2)``: the height and width of each RoI's map."""
-        return self.levels.new_tensor([feature_map.shape[2:] for feature_map in self.maps])[self.levels]
+        return constant([[*feature_map.shape[2:]] for feature_map in self.maps], self.levels)[self.levels]
+
+    def largest(self, axis: int) -> int:
+        """The greatest height (``axis`` 0) or width (1) of a map."""
+        return functools.reduce(torch.sym_max, [feature_map.shape[2 + axis] for feature_map in self.maps])
 
     def check(self, rois: int) -> None:
         """The kernels do not check their offsets, so shapes are checked here."""

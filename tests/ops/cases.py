@@ -25,9 +25,8 @@ def random_rois(count, images, width, height, overhang=0.3):
 
 def one_level(batch, rois, stride):
     images = rois[:, 0].long().to(batch.device)
-    return ops.Sources([batch], torch.zeros_like(images), images), ops.to_cell_coordinates(
-        rois[:, 1:].to(batch), stride
-    )
+    sources = ops.Sources([batch], torch.zeros_like(images), images)
+    return sources, ops.to_cell_coordinates(rois[:, 1:].to(batch.device, sources.dtype), stride)
 
 
 def assert_same_with_gradients(actual, expected, inputs, **tolerance):

@@ -22,9 +22,7 @@ def test_nms_equals_torchvision(count, threshold, whole_pixels, seed):
     assert ops.nms(boxes, scores, threshold).tolist() == torchvision.ops.nms(boxes, scores, threshold).tolist()
 
 
-@pytest.mark.parametrize('method', ['naive', 'linear', 'gaussian'])
-def test_soft_nms_equals_a_plain_loop(method):
-    boxes, scores = random_rois(60, 1, 50, 40)[:, 1:], torch.rand(60).double()
+def soft_nms_by_loops(boxes, scores, method, floor):
     overlaps, left, expected = torchvision.ops.box_iou(boxes, boxes).tolist(), dict(enumerate(scores.tolist())), {}
     while left:
         best = max(left, key=left.get)
@@ -32,7 +30,14 @@ def test_soft_nms_equals_a_plain_loop(method):
         for i, iou in ((i, overlaps[best][i]) for i in left):
             hard = {'naive': 0, 'linear': 1 - iou}.get(method) if iou >= 0.3 else 1
             left[i] *= math.exp(-(iou**2) / 0.5) if method == 'gaussian' else hard
-        left = {i: score for i, score in left.items() if score >= 0.05}
+        left = {i: score for i, score in left.items() if score >= floor}
+    return expected
+
+
+@pytest.mark.parametrize('method', ['naive', 'linear', 'gaussian'])
+def test_soft_nms_equals_a_plain_loop(method):
+    boxes, scores = random_rois(60, 1, 50, 40)[:, 1:], torch.rand(60).double()
+    expected = soft_nms_by_loops(boxes, scores, method, 0.05)
     keep, decayed = ops.soft_nms(boxes, scores, 0.3, 0.5, 0.05, method)
     assert keep.tolist() == list(expected)
     assert_close(decayed.tolist(), list(expected.values()))

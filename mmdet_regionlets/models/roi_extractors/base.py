@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from ... import ops
 from ...errors import UserError
+from ...ops.backends import constant
 from ...ops.sources import finite_boxes
 
 DESCRIPTOR_SIZE = (7, 7)
@@ -92,7 +93,7 @@ class RoIExtractor(BaseModule, ABC):
         levels = octaves.floor().clamp(0, self.num_inputs - 1).long()
         if scale is not None:  # After the level is chosen, as in MMDetection.
             boxes = boxes + torch.cat([-size, size], 1) * ((scale - 1) / 2)
-        strides = boxes.new_tensor(self.featmap_strides)[levels, None]
+        strides = constant(self.featmap_strides, boxes)[levels, None]
         maps = [level.contiguous(memory_format=torch.channels_last) for level in feats]
         return ops.Sources(maps, levels, rois[:, 0].long()), ops.to_cell_coordinates(boxes, strides), strides
 

@@ -60,7 +60,7 @@ class RegionletRoIExtractor(RoIExtractor):
     def transforms(self, sources: ops.Sources, boxes: Tensor) -> Tensor:
         """``Θ`` of each region: ``(R, K, 2, 3)``, or ``(R, K, 3, 3)`` if projective."""
         learned = _LEARNED[self.transform]
-        theta = grid_transforms(*self.output_size, boxes).flatten(1).repeat(len(boxes), 1, 1)
+        theta = grid_transforms(*self.output_size, boxes).flatten(1).repeat(boxes.shape[0], 1, 1)
         start = theta[..., learned]
         theta[..., learned] = bound(start + _STEP * self.selection(sources, boxes).view_as(start))
         return theta.unflatten(2, (3, 3))[:, :, : 3 if self.transform == 'projective' else 2]

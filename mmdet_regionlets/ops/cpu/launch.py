@@ -76,18 +76,19 @@ def pad_lanes(tensor: Tensor) -> Tensor:
     return (F.pad(tensor, (0, missing)) if missing else tensor).contiguous()
 
 
-def to_cells(feature_map: Tensor) -> Tensor:
-    """``(N, C, H, W)`` as the kernels read it: ``(N, H, W, padded C)``."""
-    return pad_lanes(feature_map.permute(0, 2, 3, 1))
+def to_cells(feature_map: Tensor, like: Tensor) -> Tensor:
+    """``(N, C, H, W)`` as the kernels read it: ``(N, H, W, padded C)``, in the dtype of ``like``."""
+    return pad_lanes(feature_map.permute(0, 2, 3, 1).to(like.dtype))
 
 
-def crop_lanes(tensor: Tensor, channels: int) -> Tensor:
-    return tensor[..., :channels].contiguous()
+def crop_lanes(tensor: Tensor, feature_map: Tensor) -> Tensor:
+    """Back to the channels and the dtype of ``feature_map``."""
+    return tensor[..., : feature_map.shape[1]].to(feature_map.dtype).contiguous()
 
 
-def zero_cells(feature_map: Tensor) -> Tensor:
+def zero_cells(feature_map: Tensor, like: Tensor) -> Tensor:
     images, channels, height, width = feature_map.shape
-    return feature_map.new_zeros(images, height, width, padded(channels))
+    return like.new_zeros(images, height, width, padded(channels))
 
 
 def rois_by_level(maps: Sequence[Tensor], levels: Tensor, images: Tensor) -> Iterator[tuple[int, np.ndarray]]:

@@ -3,7 +3,9 @@
 import math
 
 import numpy as np
+import torch
 from numpy import ndarray
+from torch import Tensor
 
 from .launch import inlined, kernel, scratch
 from .simd import LANES, full, if_greater, load, total
@@ -16,7 +18,7 @@ def _overlap(low: object, high: object, start: float, end: float) -> object:
 
 
 @kernel
-def nms(boxes: ndarray, threshold: float) -> ndarray:
+def _greedy(boxes: ndarray, threshold: float) -> ndarray:
     """Which of ``boxes``, best first, survive. Each is tested against the survivors so far."""
     room = len(boxes) + LANES - len(boxes) % LANES
     kept = scratch(5 * room, boxes).reshape(5, room)  # Unused slots are empty boxes, which overlap nothing.
@@ -39,7 +41,7 @@ def nms(boxes: ndarray, threshold: float) -> ndarray:
 
 
 @kernel
-def soft_nms(boxes: ndarray, scores: ndarray, threshold: float, sigma: float, floor: float, method: int) -> ndarray:
+def _soft(boxes: ndarray, scores: ndarray, threshold: float, sigma: float, floor: float, method: int) -> ndarray:
     """The survivors' indices, best first. ``scores`` is decayed in place."""
     order = np.arange(len(boxes))
     areas = (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])
@@ -67,3 +69,11 @@ def soft_nms(boxes: ndarray, scores: ndarray, threshold: float, sigma: float, fl
                 left += 1
         end = left
     return order[:end]
+
+
+def survivors(boxes: Tensor, threshold: float) -> Tensor:
+    return torch.from_numpy(_greedy(boxes.numpy(), threshold))
+
+
+def soft_survivors(boxes: Tensor, scores: Tensor, threshold: float, sigma: float, floor: float, method: int) -> Tensor:
+    return torch.from_numpy(_soft(boxes.numpy(), scores.numpy(), threshold, sigma, floor, method))

@@ -241,39 +241,38 @@ def _launch(
     depth = len(outputs)
     shared = images.contiguous(), points.contiguous(), _GATES[gate], weight.contiguous(), launch.pad_lanes(bias)
     for level, rois in launch.rois_by_level(maps[:depth], levels, images):
-        cells = launch.to_cells(maps[level])
-        logits = launch.to_cells(maps[depth + level]) if gate == 'channel' else cells
+        cells = launch.to_cells(maps[level], points)
+        logits = launch.to_cells(maps[depth + level], points) if gate == 'channel' else cells
         launch.run(function, tasks, cells, logits, rois, *shared, maximum, *outputs[level])  # type: ignore[arg-type]
 
 
-def _depth(maps: list[Tensor], gate: str | None) -> int:
-    return len(maps) // 2 if gate == 'channel' else len(maps)
+def winner_count(regions: int, channels: int) -> int:
+    return 2 * regions * launch.padded(channels)
 
 
 def forward(
     maps: list[Tensor], levels: Tensor, images: Tensor, points: Tensor,
-    gate: str | None, weight: Tensor, bias: Tensor, maximum: bool, learning: bool,
+    gate: str | None, weight: Tensor, bias: Tensor, maximum: bool, learning: bool, depth: int,
 ) -> tuple[Tensor, Tensor]:  # fmt: skip
     channels = maps[0].shape[1]
     out = points.new_empty(*points.shape[:2], launch.padded(channels))
-    winners = points.new_empty(2 * out.numel() if maximum and learning else 0)
-    outputs: list[tuple[Tensor, ...]] = [(winners, out)] * _depth(maps, gate)
+    winners = points.new_empty(winner_count(points.shape[:2].numel(), channels) if maximum and learning else 0)
+    outputs: list[tuple[Tensor, ...]] = [(winners, out)] * depth
     _launch(
         _forward, launch.task_count(len(points)), maps, levels, images, points, gate, weight, bias, maximum, outputs
     )
-    return launch.crop_lanes(out, channels), winners
+    return launch.crop_lanes(out, maps[0]), winners
 
 
 def backward(
     grad: Tensor, winners: Tensor, maps: list[Tensor], levels: Tensor, images: Tensor, points: Tensor,
-    gate: str | None, weight: Tensor, bias: Tensor, maximum: bool,
+    gate: str | None, weight: Tensor, bias: Tensor, maximum: bool, depth: int,
 ) -> list[Tensor]:  # fmt: skip
-    channels, depth = maps[0].shape[1], _depth(maps, gate)
-    grad = launch.pad_lanes(grad)
+    grad = launch.pad_lanes(grad.to(points.dtype))
     if maximum and winners.numel() != 2 * grad.numel():
         raise RuntimeError('the forward pass kept no winners: it ran with learning=False')
     tasks = launch.task_count(grad.shape[-1] // LANES)
-    grad_maps = [launch.zero_cells(feature_map) for feature_map in maps]
+    grad_maps = [launch.zero_cells(feature_map, points) for feature_map in maps]
     grad_points = points.new_zeros(tasks, *points.shape)
     grad_weight = points.new_zeros(tasks, len(weight) + 1, len(weight) + 1, FOLDED)
     grad_bias = points.new_zeros(tasks, *((len(bias), LANES) if gate == 'spatial' else (grad.shape[-1], 1)))
@@ -283,4 +282,4 @@ def backward(
     ]
     _launch(_backward, tasks, maps, levels, images, points, gate, weight, bias, maximum, outputs)
     sums = [grad_points.sum(0), grad_weight[:, :-1, :-1].sum((0, -1)), grad_bias[:, : len(bias)].sum((0, -1))]
-    return sums + [launch.crop_lanes(cells, channels) for cells in grad_maps]
+    return sums + [*map(launch.crop_lanes, grad_maps, maps)]

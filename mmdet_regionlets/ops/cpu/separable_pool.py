@@ -148,21 +148,21 @@ def forward(
     shared = [tensor.contiguous() for tensor in (images, y_starts, y_weights, x_starts, x_weights)]
     out = y_weights.new_empty(len(images), y_starts.shape[1], x_starts.shape[1], launch.padded(channels))
     for level, rois in launch.rois_by_level(maps, levels, images):
-        launch.run(_forward, launch.task_count(len(rois)), launch.to_cells(maps[level]), rois, *shared, out)
-    return launch.crop_lanes(out, channels)
+        launch.run(_forward, launch.task_count(len(rois)), launch.to_cells(maps[level], out), rois, *shared, out)
+    return launch.crop_lanes(out, maps[0])
 
 
 def backward(
     grad: Tensor, maps: list[Tensor], levels: Tensor, images: Tensor,
     y_starts: Tensor, y_weights: Tensor, x_starts: Tensor, x_weights: Tensor, y_learns: bool, x_learns: bool,
 ) -> list[Tensor]:  # fmt: skip
-    grad = launch.pad_lanes(grad)
+    grad = launch.pad_lanes(grad.to(y_weights.dtype))
     tasks = launch.task_count(grad.shape[-1] // LANES)
     shared = [tensor.contiguous() for tensor in (images, y_starts, y_weights, x_starts, x_weights)]
-    grad_maps = [launch.zero_cells(feature_map) for feature_map in maps]
+    grad_maps = [launch.zero_cells(feature_map, grad) for feature_map in maps]
     grad_y = grad.new_zeros(tasks, *(y_weights.shape if y_learns else (0, 0, 0, 0)))
     grad_x = grad.new_zeros(tasks, *(x_weights.shape if x_learns else (0, 0, 0, 0)))
     for level, rois in launch.rois_by_level(maps, levels, images):
-        cells = launch.to_cells(maps[level]) if y_learns or x_learns else grad_maps[level]  # Else never read.
+        cells = launch.to_cells(maps[level], grad) if y_learns or x_learns else grad_maps[level]  # Else never read.
         launch.run(_backward, tasks, cells, rois, *shared, grad, grad_maps[level], grad_y, grad_x)
-    return [grad_y.sum(0), grad_x.sum(0), *(launch.crop_lanes(cells, maps[0].shape[1]) for cells in grad_maps)]
+    return [grad_y.sum(0), grad_x.sum(0), *map(launch.crop_lanes, grad_maps, maps)]

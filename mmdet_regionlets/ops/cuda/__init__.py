@@ -1,0 +1,1 @@
+"""Triton kernels. Each module has the functions of its namesake in ``cpu/``."""

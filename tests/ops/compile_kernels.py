@@ -1,0 +1,51 @@
+"""Compile, with no GPU, what the operators would launch. Prints each kernel's shared memory and code size."""
+
+import sys
+
+import torch
+import triton
+from triton.backends.compiler import GPUTarget
+
+from mmdet_regionlets import ops
+from mmdet_regionlets.ops import backends
+
+
+class Driver:
+    def get_current_device(self):
+        return 0
+
+    def get_current_stream(self, device):
+        return 0
+
+    def get_current_target(self):
+        return GPUTarget('cuda', int(sys.argv[1]), 32)
+
+
+def only_compile(self, *args, stock=triton.JITFunction.run, **kwargs):
+    kernel = stock(self, *args, **{**kwargs, 'warmup': True})
+    print(kernel.name, kernel.metadata.shared, len(kernel.asm['cubin']))
+
+
+def main():
+    triton.runtime.driver.set_active(Driver())
+    triton.JITFunction.run = only_compile
+    backends.BACKENDS['cpu'] = 'cuda'
+    first, boxes = torch.zeros(2, dtype=torch.long), torch.rand(2, 4)
+    for dtype, gate, pool, count, deterministic in [
+        (torch.float32, 'spatial', 'max', 16, False),
+        (torch.float16, 'channel', 'avg', 9, False),
+        (torch.bfloat16, None, 'avg', 1, True),
+    ]:
+        torch.use_deterministic_algorithms(deterministic)
+        sources = ops.Sources([torch.zeros(1, 256, 5, 6, dtype=dtype, requires_grad=True)], first, first)
+        width = count if gate == 'spatial' else 256
+        layer = (torch.zeros(width, width), torch.zeros(width)) if gate else (None, None)
+        ops.regionlet_pool(sources, torch.zeros(2, 16, count, 2), gate, *layer, pool).sum().backward()
+        axis = ops.Windows(first.expand(7, 2).T, torch.zeros(2, 4, 7, 9, requires_grad=gate != 'spatial'))
+        ops.separable_pool(sources, axis, axis).sum().backward()
+    ops.nms(boxes, boxes[:, 0], 0.5)
+    ops.soft_nms(boxes, boxes[:, 0], 0.5, 0.5, 0.1, 'gaussian')
+
+
+if __name__ == '__main__':
+    main()

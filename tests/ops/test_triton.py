@@ -1,0 +1,236 @@
+"""The Triton kernels: on a GPU where there is one, and else in Triton's interpreter."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+import torchvision
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from torch.testing import assert_close
+
+from mmdet_regionlets import ops
+from mmdet_regionlets.ops import backends
+
+from .cases import LAYOUTS, assert_same_with_gradients, leaf, one_level, random_rois
+from .test_nms import soft_nms_by_loops
+from .test_regionlet_pool import BOTH, SETTINGS, case, run
+from .test_separable_pool import windows
+
+pytest.importorskip('triton')
+pytestmark = pytest.mark.filterwarnings('ignore::RuntimeWarning')  # The interpreter's NumPy, on masked lanes.
+
+DEVICE = 'cuda' if torch.cuda.is_available() else 'cpu'
+SEEDS = st.integers(0, 999)
+few = settings(max_examples=30 if DEVICE == 'cuda' else 8)
+each_mode = pytest.mark.parametrize('deterministic', [False, True])
+
+
+@pytest.fixture(autouse=True, scope='module')
+def triton_everywhere():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(backends.BACKENDS, 'cpu', 'cuda')
+        yield
+
+
+def be_deterministic(deterministic):
+    torch.use_deterministic_algorithms(deterministic, warn_only=True)  # The peers have no such mode.
+
+
+@each_mode
+@pytest.mark.parametrize(('gate', 'pool'), SETTINGS)
+def test_regionlets_equal_the_reference(gate, pool, deterministic):
+    be_deterministic(deterministic)
+    sources, points, layer = case(gate, channels=70, density=(3, 5), rois=3, device=DEVICE)
+    outputs = (run(function, sources, points, layer, gate, pool) for function in BOTH)
+    assert_same_with_gradients(*outputs, [*sources.maps, points, *layer])
+
+
+@few
+@given(
+    st.sampled_from(SETTINGS),
+    st.sampled_from([1, 7, 33]),
+    st.tuples(st.integers(1, 6), st.integers(1, 6)),
+    st.lists(st.tuples(st.integers(1, 9), st.integers(1, 9)), min_size=1, max_size=3),
+    st.sampled_from(LAYOUTS),
+    SEEDS,
+)
+def test_regionlets_of_any_shape(settings, channels, density, sizes, layout, seed):
+    torch.manual_seed(seed)
+    sources, points, layer = case(settings[0], channels, density, 2, sizes, layout, DEVICE)
+    outputs = (run(function, sources, points, layer, *settings) for function in BOTH)
+    assert_same_with_gradients(*outputs, [*sources.maps, points, *layer])
+
+
+@few
+@given(
+    st.tuples(st.sampled_from([1, 5, 67]), st.integers(1, 9), st.integers(1, 40)),
+    st.tuples(st.integers(1, 2), st.sampled_from([1, 3, 17])),
+    st.tuples(st.integers(1, 3), st.sampled_from([1, 4, 70])),
+    st.integers(1, 2),
+    st.booleans(),
+    SEEDS,
+)
+def test_separable_pool_equals_the_reference(shape, bins, lengths, terms, deterministic, seed):
+    torch.manual_seed(seed)
+    be_deterministic(deterministic)
+    maps = [leaf(2, *shape, device=DEVICE), leaf(2, shape[0], 3, 2, device=DEVICE)]
+    sources = ops.Sources(maps, *torch.tensor([[0, 1], [1, 0]], device=DEVICE))
+    y, x = (windows(2, terms, *axis) for axis in zip(bins, lengths, strict=True))
+    y, x = (ops.Windows(*(tensor.to(DEVICE) for tensor in axis)) for axis in (y, x))
+    outputs = (function(sources, y, x) for function in (ops.separable_pool, ops.separable_pool_reference))
+    assert_same_with_gradients(*outputs, [*maps, y.weights, x.weights])
+
+
+def operators(batch):
+    """Each operator on one map, with the tensors that learn beside it."""
+    sources, boxes = one_level(batch, torch.tensor([[1, -9.5, 3.25, 70, 21], [0, 11, 8.5, 23.75, 40]]), 4)
+    generator = torch.Generator().manual_seed(0)
+    shapes = (2, 2, 5, 2), (5, 5), (5,), (2, 2), (2, 1, 2, 2), (2, 4, 1, 2), (3, 6, 1, 2)
+    tensors = [torch.rand(shape, generator=generator).to(boxes).requires_grad_() for shape in shapes]
+    points, weight, bias, mixture, moves, offsets, kernel = tensors
+    filters = ops.gaussian_filters(boxes.new_tensor([[1, 2], [3, 0.5]]), 3, True)
+    return {
+        'regionlets': (
+            lambda: ops.regionlet_pool(sources, 6 * points, 'spatial', weight, bias),
+            [points, weight, bias],
+        ),
+        'roi-align': (lambda: ops.roi_align(sources, boxes, (2, 3)), []),
+        'naive': (lambda: ops.gaussian_pool(sources, boxes, (1, 3), (0.1, 1), True), []),
+        'bank': (lambda: ops.gaussian_bank_pool(sources, boxes, (1, 3), filters, mixture), [mixture]),
+        'deformable-pool': (lambda: ops.deformable_roi_pool(sources, boxes, moves / 5, 2), [moves]),
+        'deformable-conv': (
+            lambda: ops.deformable_conv(batch, offsets, kernel.to(batch), (7, 10), (0, 0), (1, 1)),
+            [offsets, kernel],
+        ),
+    }
+
+
+NAMES = list(operators(torch.zeros(2, 6, 7, 20)))
+
+
+@pytest.mark.parametrize('dtype', [torch.float32, torch.float16, torch.bfloat16])
+@pytest.mark.parametrize('name', NAMES)
+def test_each_operator_in_each_precision_equals_numba_in_float64(name, dtype, monkeypatch):
+    def results(batch):
+        function, others = operators(batch.requires_grad_())[name]
+        out = function()
+        grad = (torch.arange(out.numel()) % 5 - 2).view(out.shape).to(out)
+        return out, *torch.autograd.grad(out, [batch, *others], grad)
+
+    batch = torch.randn(2, 6, 7, 20).to(dtype)
+    actual = results(batch.to(DEVICE).clone())
+    assert actual[0].dtype == actual[1].dtype == dtype
+    monkeypatch.setitem(backends.BACKENDS, 'cpu', 'cpu')
+    for ours, exact in zip(actual, results(batch.double()), strict=True):
+        rounding = max(2 * torch.finfo(dtype).eps, 1e-5)
+        assert_close(ours.cpu().double(), exact, rtol=0, atol=rounding * exact.abs().max().item())
+
+
+def test_the_deterministic_backward_does_not_depend_on_the_order_of_rois():
+    batch, points = leaf(1, 16, 2, 2, device=DEVICE, dtype=torch.float32), torch.rand(8, 1, 4, 2, device=DEVICE)
+    first, grad = torch.zeros(8, dtype=torch.long, device=DEVICE), torch.randn(8, 1, 16, device=DEVICE)
+
+    def gradient(order):
+        out = ops.regionlet_pool(ops.Sources([batch], first, first), points[order], pool='avg')
+        return torch.autograd.grad(out, batch, grad[order])[0]
+
+    orders = torch.arange(8), torch.randperm(8)
+    assert not torch.equal(*map(gradient, orders))
+    be_deterministic(True)
+    assert torch.equal(*map(gradient, orders))
+
+
+@each_mode
+@pytest.mark.parametrize('value', [float('inf'), float('nan')])
+def test_an_overflow_reaches_the_gradient_for_the_loss_scaler(value, deterministic):
+    be_deterministic(deterministic)
+    batch = leaf(2, 6, 7, 20, device=DEVICE, dtype=torch.float16)
+    for name in ('regionlets', 'roi-align'):
+        out = operators(batch)[name][0]()
+        assert not torch.autograd.grad(out, batch, torch.full_like(out, value))[0].isfinite().all()
+
+
+def test_wild_points_read_zero_and_a_nan_in_the_map_stays():
+    first = torch.zeros(1, dtype=torch.long, device=DEVICE)
+    sources = ops.Sources([torch.tensor([[[[1, 1, 1, float('nan')]]]], device=DEVICE)], first, first)
+    wild = torch.tensor([float('nan'), float('inf'), -1e30, 1e30], device=DEVICE).view(1, 4, 1, 1).expand(1, 4, 1, 2)
+    assert not ops.regionlet_pool(sources, wild).any()
+    assert ops.regionlet_pool(sources, torch.tensor([[[[0.0, 0], [3, 0], [0, 0]]]], device=DEVICE)).isnan().all()
+
+
+@each_mode
+def test_no_rois_give_zero_gradients(deterministic):
+    be_deterministic(deterministic)
+    batch = leaf(1, 3, 4, 5, device=DEVICE)
+    sources, boxes = one_level(batch, torch.zeros(0, 5), 1)
+    out = ops.roi_align(sources, boxes, (2, 2)) + ops.deformable_roi_pool(
+        sources, boxes, boxes.new_zeros(0, 2, 2, 2), 1
+    )
+    assert out.shape == (0, 3, 2, 2) and not torch.autograd.grad(out.sum(), batch)[0].any()
+
+
+@pytest.mark.skipif(DEVICE == 'cuda', reason='a failed assertion ends all CUDA work in the process')
+def test_a_roi_of_an_unknown_image_is_refused():
+    with pytest.raises(RuntimeError, match='an image that the maps lack'):
+        ops.roi_align(*one_level(leaf(1, 3, 4, 5), torch.tensor([[1.0, 0, 0, 2, 2]]), 1), (2, 2))
+
+
+@few
+@given(st.sampled_from([1, 63, 64, 65, 300]), st.sampled_from([0.0, 0.3, 0.5, 1.0]), st.booleans(), SEEDS)
+def test_nms_equals_torchvision(count, threshold, whole_pixels, seed):
+    torch.manual_seed(seed)
+    boxes, scores = random_rois(count, 1, 20, 12)[:, 1:].float(), torch.rand(count)
+    boxes = boxes.round() if whole_pixels else boxes
+    expected = torchvision.ops.nms(boxes.double(), scores.double(), threshold)
+    assert ops.nms(boxes.double().to(DEVICE), scores.to(DEVICE), threshold).tolist() == expected.tolist()
+    if threshold != 0.3:  # Which float32 rounds up, and torchvision's CPU kernel does not.
+        expected = torchvision.ops.nms(boxes, scores, threshold)
+        assert ops.nms(boxes.to(DEVICE), scores.to(DEVICE), threshold).tolist() == expected.tolist()
+
+
+def test_nms_of_a_chain_keeps_every_other_box():
+    boxes = torch.arange(150.0, device=DEVICE)[:, None] * torch.tensor([1, 0, 1, 0], device=DEVICE)
+    boxes[:, 2:] += 2
+    assert ops.nms(boxes, -boxes[:, 0], 0.2).tolist() == list(range(0, 150, 2))
+
+
+@pytest.mark.parametrize(
+    ('method', 'count', 'floor'), [('naive', 1100, 0.9), ('linear', 30, 0.05), ('gaussian', 30, 0.05)]
+)
+def test_soft_nms_equals_a_plain_loop(method, count, floor):
+    boxes, scores = random_rois(count, 1, 50, 40)[:, 1:], torch.rand(count).double()
+    keep, decayed = ops.soft_nms(boxes.to(DEVICE), scores.to(DEVICE), 0.3, 0.5, floor, method)
+    expected = soft_nms_by_loops(boxes, scores, method, floor)
+    assert keep.tolist() == list(expected)
+    assert_close(decayed.tolist(), list(expected.values()))
+
+
+@pytest.mark.skipif(DEVICE != 'cuda', reason='no GPU')
+@pytest.mark.parametrize('name', NAMES)
+def test_no_operator_waits_for_the_gpu(name):
+    function, _ = operators(leaf(2, 6, 7, 20, device=DEVICE, dtype=torch.float32))[name]
+    function().sum().backward()  # Compiles.
+    torch.cuda.set_sync_debug_mode('error')
+    try:
+        function().sum().backward()
+    finally:
+        torch.cuda.set_sync_debug_mode('default')
+
+
+@pytest.mark.parametrize('architecture', [80, 90])
+def test_every_kernel_compiles(architecture, tmp_path):
+    done = subprocess.run(
+        [sys.executable, '-m', 'tests.ops.compile_kernels', str(architecture)],
+        cwd=Path(__file__).parents[2],
+        env={**os.environ, 'TRITON_INTERPRET': '0', 'TRITON_CACHE_DIR': str(tmp_path)},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr[-3000:]
+    compiled = [line.split() for line in done.stdout.splitlines()]
+    assert {name for name, *_ in compiled} == {'_forward', '_backward', '_pool', '_note_rivals', '_settle', '_decay'}
+    assert all(int(shared) <= 64 * 1024 and int(size) > 0 for _, shared, size in compiled)
