@@ -12,7 +12,7 @@ from mmdet_regionlets.run_folder import last_checkpoint
 
 from .measure import print_header, print_row
 
-STEPS = 200
+STEPS = 600
 SCHEDULE = {
     'train_cfg': dict(_delete_=True, type='IterBasedTrainLoop', max_iters=STEPS),
     'train_dataloader.batch_size': 1,
@@ -62,10 +62,12 @@ def main() -> None:
     for name in args.only:
         (config, own), run = VARIANTS[name], args.work_dir / name
         if not last_checkpoint(run):
-            options = SCHEDULE | own
-            mmdet_regionlets.train(f'{config}_30e_voc0712', args.data, work_dir=run, resume=True, cfg_options=options)
+            options = dict(work_dir=run, resume=True, amp=True, cfg_options=SCHEDULE | own)
+            mmdet_regionlets.train(f'{config}_30e_voc0712', args.data, **options)
         if not (result := run / 'metrics.json').exists():
-            result.write_text(json.dumps(mmdet_regionlets.test(run, work_dir=run / 'test', cfg_options=TESTING)))
+            result.write_text(
+                json.dumps(mmdet_regionlets.test(run, work_dir=run / 'test', amp=True, cfg_options=TESTING))
+            )
         scores[name] = json.loads(result.read_text())
     keys = 'mAP50', 'mAP70', 'AP50/RBC', 'AP50/WBC', 'AP50/Platelets'
     print_header('variant', *keys)

@@ -47,18 +47,19 @@ def spread(values: np.ndarray) -> str:
     return f'{middle} ({low}-{high})'
 
 
+def memory_mib(field: str, process: int | str = 'self') -> float:
+    """Resident memory: ``VmRSS`` now, ``VmHWM`` at its peak. Needs Linux."""
+    return int(Path(f'/proc/{process}/status').read_text().partition(f'{field}:')[2].split()[0]) / 1024
+
+
 def peak_mib(work: Work) -> float:
-    """How far the process's resident memory rises during a call. Needs Linux and glibc."""
-
-    def status(field: str) -> float:
-        return int(Path('/proc/self/status').read_text().partition(f'{field}:')[2].split()[0]) / 1024
-
+    """How far the process's resident memory rises during a call. Needs glibc."""
     gc.collect()
     ctypes.CDLL(None).malloc_trim(0)
     Path('/proc/self/clear_refs').write_text('5')
-    before = status('VmRSS')
+    before = memory_mib('VmRSS')
     work()
-    return status('VmHWM') - before
+    return memory_mib('VmHWM') - before
 
 
 def print_row(*cells: object) -> None:

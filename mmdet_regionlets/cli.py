@@ -31,9 +31,11 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     '--local-rank': dict(type=int, help=argparse.SUPPRESS),
     '--local_rank': dict(type=int, help=argparse.SUPPRESS),
     '--verbose': dict(action='store_true', help="print MMDetection's whole log"),
+    '--amp': dict(action='store_true', help='mixed precision: fp16 on GPUs, bf16 on CPUs that have it'),
+    '--min-score': dict(type=float, default=SHOWN_SCORE, help='default: %(default)s'),
     '--json': dict(action='store_true', help='print JSON'),
 }
-_RUN_OPTIONS = '--data --exif --work-dir --cfg-options --launcher --local-rank --local_rank --verbose'
+_RUN_OPTIONS = '--data --exif --work-dir --amp --cfg-options --launcher --local-rank --local_rank --verbose'
 
 
 class _Parser(argparse.ArgumentParser):
@@ -71,7 +73,6 @@ def _parser() -> _Parser:
     sub.add_argument('config', help='a config file or a zoo name, such as regionlets-small')
     sub.share(_RUN_OPTIONS)
     sub.add_argument('--resume', nargs='?', const=True, default=False, metavar='FILE', help='go on with a stopped run')
-    sub.add_argument('--amp', action='store_true', help='mixed precision: fp16 on GPUs, bf16 on CPUs')
     sub.add_argument('--auto-scale-lr', action='store_true', help="scale the rate to the batch (the zoo's configs do)")
 
     sub = verb('test', _call('apis.testing', 'test'), 'measure AP')
@@ -84,9 +85,13 @@ def _parser() -> _Parser:
     sub.add_argument('images', nargs='+', metavar='IMAGE|FOLDER')
     sub.add_argument('--out', metavar='DIR', help='the folder for the results (default: a new one in work_dirs/)')
     sub.add_argument('--regions', action='store_true', help="draw each detection's learned regions")
-    sub.add_argument('--min-score', type=float, default=SHOWN_SCORE, help='default: %(default)s')
     sub.add_argument('--device', help='such as cpu or cuda:1 (default: a GPU, if there is one)')
-    sub.share('--config --zoo --cfg-options')
+    sub.share('--min-score --amp --config --zoo --cfg-options')
+
+    sub = verb('export', _call('apis.exporting', 'export'), 'write one ONNX file, from an image to its detections')
+    sub.add_argument('weights', help=_WEIGHTS)
+    sub.add_argument('--out', metavar='FILE.onnx', help='default: named after the weights, in this folder')
+    sub.share('--min-score --config --zoo --cfg-options')
 
     sub = verb('check', _check, 'report the classes, counts and problems of a data folder')
     sub.add_argument('data', metavar='DIR')

@@ -5,7 +5,7 @@ train_dataloader = dict(batch_size=32, sampler=dict(type='DefaultSampler', shuff
 train_cfg = dict(type='EpochBasedTrainLoop', max_epochs=30, val_interval=5)
 optim_wrapper = dict(
     type='OptimWrapper',
-    optimizer=dict(type='SGD', lr=0.01, momentum=0.9, weight_decay=5e-4),
+    optimizer=dict(type='SGD', lr=0.01, momentum=0.9, weight_decay=5e-4, fused=True),
     clip_grad=dict(max_norm=10),
 )
 param_scheduler = [dict(type='MultiStepLR', milestones=[10, 20], gamma=0.1, by_epoch=True)]

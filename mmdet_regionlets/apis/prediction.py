@@ -1,7 +1,9 @@
+import functools
 import json
 import os
 import sys
 from collections.abc import Iterable, Mapping
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +24,8 @@ from ..annotations.records import BadFile
 from ..engine.checkpoints import load_weights
 from ..engine.config_tree import datasets
 from ..engine.hooks.progress import progress_bar
+from ..engine.precision import use_amp
+from ..engine.settings import speed_up
 from ..errors import UserError, building
 from ..models.roi_extractors.base import RoIExtractor
 from ..paths import StrPath, replacing
@@ -63,6 +67,7 @@ class Predictor:
     Args:
         weights: A file, a run folder or a zoo name.
         config: A config to use in place of the one stored in the weights.
+        amp: Mixed precision: fp16 on GPUs, bf16 on CPUs that have it.
     """
 
     def __init__(
@@ -72,22 +77,22 @@ class Predictor:
         config: StrPath | None = None,
         zoo: StrPath | None = None,
         device: str | None = None,
+        amp: bool = False,
         cfg_options: Mapping[str, Any] | None = None,
     ) -> None:
         path, checkpoint, cfg, self.classes = open_weights(weights, config, zoo, cfg_options)
         steps = datasets(cfg, 'test')[0].pipeline
         with DefaultScope.overwrite_default_scope('mmdet'), building('model'):
             self.model = revert_sync_batchnorm(MODELS.build(cfg.model))
-            self._pipeline = Compose(
-                [step for step in steps if not str(step['type']).split('.')[-1].startswith('Load')]
-            )
+            self.pipeline = Compose([step for step in steps if not str(step['type']).split('.')[-1].startswith('Load')])
         load_weights(self.model, checkpoint, path)
         try:
             self.model.to(torch.device(device or get_device())).eval()
         except (RuntimeError, AssertionError) as error:
             raise UserError(f'cannot use the device {device!r} ({str(error)[:80]}...); try cpu or cuda:0') from error
-        if cfg.get('channels_last'):
-            self.model.to(memory_format=torch.channels_last)
+        speed_up(self.model, cfg)
+        kind = next(self.model.parameters()).device.type
+        self._autocast = functools.partial(torch.autocast, kind) if use_amp(amp, kind) else nullcontext
         # The last one is the classification branch's, or the last stage's.
         extractors = [m for m in self.model.modules() if isinstance(m, RoIExtractor) and m.has_footprint]
         self._extractor = extractors[-1] if extractors else None
@@ -105,7 +110,7 @@ class Predictor:
             raise UserError('this detector learns no regions; leave out --regions')
         pixels = to_pixels(image)
         shape = pixels.shape[:2]
-        packed = self._pipeline(dict(img=pixels, img_shape=shape, ori_shape=shape, img_id=0, img_path=None))
+        packed = self.pipeline(dict(img=pixels, img_shape=shape, ori_shape=shape, img_id=0, img_path=None))
         maps: list[Any] = []
         listener = (
             self._extractor.register_forward_pre_hook(lambda _, args: maps.append(args[0]))
@@ -113,7 +118,8 @@ class Predictor:
             else None
         )
         try:
-            (sample,) = self.model.test_step({key: [value] for key, value in packed.items()})
+            with self._autocast():
+                (sample,) = self.model.test_step({key: [value] for key, value in packed.items()})
         finally:
             if listener:
                 listener.remove()
@@ -127,7 +133,8 @@ class Predictor:
         ]
         if maps and self._extractor:
             scale = boxes.new_tensor(sample.scale_factor)
-            footprint = self._extractor.footprint(maps[0], torch.nn.functional.pad(boxes * scale.repeat(2), (1, 0)))
+            rois = torch.nn.functional.pad(boxes * scale.repeat(2), (1, 0))
+            footprint = self._extractor.footprint([level.float() for level in maps[0]], rois)
             for detection, outlines, points, weights in zip(detections, *footprint, strict=True):
                 values = dict(outlines=outlines / scale, points=points / scale, weights=weights)
                 detection['regions'] = {key: value.double().round(decimals=3).tolist() for key, value in values.items()}
@@ -148,10 +155,14 @@ def predict(
     Returns one dict an image: ``image``, ``width``, ``height`` and ``detections``, or ``image`` and ``error``.
     With ``out``, pictures and ``predictions.json`` are written there. Other arguments go to `Predictor`.
     """
-    if not 0 <= min_score <= 1:
-        raise UserError(f'--min-score is from 0 to 1, not {min_score:g}')
+    check_score(min_score)
     inputs = expand(images)
     return write_predictions(Predictor(weights, **loading), inputs, out, regions=regions, min_score=min_score)
+
+
+def check_score(min_score: float) -> None:
+    if not 0 <= min_score <= 1:
+        raise UserError(f'--min-score is from 0 to 1, not {min_score:g}')
 
 
 def expand(images: ImageLike | Iterable[ImageLike]) -> list[ImageLike]:

@@ -13,6 +13,7 @@ from ..annotations import Folder, open_folder, reusing_folders
 from ..engine.config_tree import datasets, folder_datasets
 from ..engine.data_settings import use_folder
 from ..engine.hooks.progress import ProgressHook
+from ..engine.precision import use_amp
 from ..engine.runner import RegionletsRunner, from_main, join
 from ..errors import UserError
 from ..evaluation.summary import headline
@@ -43,6 +44,7 @@ def measure(
     show_dir: StrPath | None = None,
     wait_time: float = 2,
     tta: bool = False,
+    amp: bool = False,
     cfg_options: Mapping[str, Any] | None = None,
     launcher: str = 'none',
     verbose: bool = False,
@@ -72,6 +74,8 @@ def measure(
         cfg.setdefault('visualizer', dict(type='DetLocalVisualizer'))
         hook = dict(type='DetVisualizationHook', draw=True, show=show, wait_time=wait_time)
         cfg.merge_from_dict({'default_hooks.visualization': dict(hook, test_out_dir=show_dir and str(show_dir))})
+    if use_amp(amp):
+        cfg.test_cfg.fp16 = True  # bf16 on a CPU.
     if tta:
         _add_flips(cfg)
 

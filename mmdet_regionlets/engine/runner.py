@@ -25,7 +25,7 @@ from .config_tree import config_text
 from .hooks.buffers import SharedBuffersHook
 from .hooks.guards import FiniteLossHook, InterruptHook, diverged
 from .hooks.report import ReportHook
-from .settings import resolve
+from .settings import resolve, speed_up
 
 
 def join(cfg: Config) -> None:
@@ -72,8 +72,7 @@ class RegionletsRunner(Runner):
         """Left to `train`, so that a test or a refused run keeps the folder's config."""
 
     def wrap_model(self, model_wrapper_cfg: dict | None, model: torch.nn.Module) -> torch.nn.Module:
-        if self.cfg.get('channels_last'):
-            model.to(memory_format=torch.channels_last)
+        speed_up(model, self.cfg)
         if self.distributed and get_device() == 'cpu':
             return wrap_on_cpu(revert_sync_batchnorm(model), self.cfg.get('find_unused_parameters', False))
         return super().wrap_model(model_wrapper_cfg, model)
@@ -130,6 +129,11 @@ class RegionletsRunner(Runner):
     def resume(self, filename: str, *args: Any, **kwargs: Any) -> None:
         self._resuming = True
         super().resume(filename, *args, **kwargs)
+        # A fused optimizer walks raw memory, so its state must lie as the weights do now.
+        for parameter, state in self.optim_wrapper.optimizer.state.items():
+            for name, value in state.items():
+                if isinstance(value, torch.Tensor) and value.shape == parameter.shape and value.ndim > 1:
+                    state[name] = torch.empty_like(parameter, dtype=value.dtype).copy_(value)
 
     def load_checkpoint(self, filename: str, map_location: Any = 'cpu', strict: bool = False, **kwargs: Any) -> dict:
         content = checkpoints.read_checkpoint(filename)

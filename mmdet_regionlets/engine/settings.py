@@ -7,18 +7,22 @@ from typing import Any
 
 from mmengine.config import Config
 from mmengine.device import get_device
+from torch import nn
 
 from ..errors import UserError, building, suggestion
+from ..models.acceleration import accelerate
 from ..paths import StrPath
 from .config_tree import dicts
 from .data_settings import fit_classes, follow_data_root
+from .precision import use_amp
 from .recipe import fit_recipe
 
+_AMP = ('AmpOptimWrapper', 'CpuAmpOptimWrapper')
 # Top-level settings that --cfg-options may add to a config that lacks them.
 _OPTIONAL = (
     'activation_checkpointing auto_scale_lr channels_last classes compile custom_hooks custom_imports data_root '
-    'efficient_conv_bn_eval exif experiment_name find_unused_parameters load_from model_wrapper_cfg randomness '
-    'resume sync_bn tta_model tta_pipeline work_dir'
+    'efficient_conv_bn_eval exif experiment_name find_unused_parameters fuse_layers load_from model_wrapper_cfg '
+    'randomness resume sync_bn tta_model tta_pipeline work_dir'
 )
 
 
@@ -46,9 +50,9 @@ def resolve(cfg: Config, processes: int) -> None:
     fit_recipe(cfg, processes)
     fit_head_input(cfg)
     _scale_schedule(cfg, processes)
-    if (wrapper := cfg.get('optim_wrapper')) and wrapper.get('type') == 'AmpOptimWrapper' and get_device() == 'cpu':
+    if (wrapper := cfg.get('optim_wrapper')) and wrapper.get('type') in _AMP and get_device() == 'cpu':
         cfg.optim_wrapper = {key: wrapper[key] for key in wrapper if key not in ('loss_scale', 'dtype')}
-        cfg.optim_wrapper.type = 'CpuAmpOptimWrapper'
+        cfg.optim_wrapper.type = 'CpuAmpOptimWrapper' if use_amp(True) else 'OptimWrapper'
     if (loop := cfg.get('train_cfg')) and loop.get('type') == 'IterBasedTrainLoop':
         loop.type = 'SeekingIterLoop'
     if (hook := cfg.get('default_hooks', {}).get('checkpoint')) and hook.get('type') == 'CheckpointHook':
@@ -56,6 +60,10 @@ def resolve(cfg: Config, processes: int) -> None:
     for _, node in dicts([cfg.get('val_evaluator'), cfg.get('test_evaluator')]):
         if node.get('format_only') or node.get('type') == 'VOCSubmission':
             node['outfile_prefix'] = node.get('outfile_prefix') or f'{cfg.work_dir}/submission'
+
+
+def speed_up(model: nn.Module, cfg: Config) -> None:
+    accelerate(model, bool(cfg.get('channels_last')), cfg.get('fuse_layers', True))
 
 
 def fit_head_input(cfg: Config) -> None:

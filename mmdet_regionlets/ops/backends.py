@@ -1,7 +1,9 @@
-"""Which kernels serve a tensor, and the two habits that keep geometry from waiting for a GPU."""
+"""Which kernels serve a tensor, and what keeps geometry exact and from waiting for a GPU."""
 
 import importlib
 import importlib.util
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -14,12 +16,27 @@ MOST_ROWS = 64  # Of a matrix that a Triton kernel holds whole: regionlets in a 
 def backend(tensor: Tensor, rows: int = 1) -> str | None:
     """``'cpu'`` (numba), ``'cuda'`` (Triton), or None where the reference runs."""
     name = BACKENDS.get(tensor.device.type)
-    return None if torch.onnx.is_in_onnx_export() or (name == 'cuda' and rows > MOST_ROWS) else name
+    return None if name == 'cuda' and rows > MOST_ROWS else name
+
+
+@contextmanager
+def references_only() -> Iterator[None]:
+    """Use no kernel, so that a tracer sees standard operations."""
+    before = dict(BACKENDS)
+    BACKENDS.clear()
+    try:
+        yield
+    finally:
+        BACKENDS.update(before)
 
 
 def kernels(name: str, tensor: Tensor) -> Any:
     """An operator's module in ``cpu/`` or ``cuda/``. numba and Triton are imported at their first use."""
     return importlib.import_module(f'.{backend(tensor)}.{name}', __package__)
+
+
+def no_autocast(tensor: Tensor) -> AbstractContextManager:
+    return nullcontext() if tensor.is_meta else torch.autocast(tensor.device.type, enabled=False)
 
 
 def constant(values: Any, like: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .backends import longest
+from .backends import longest, no_autocast
 from .roi_align import align_windows
 from .separable_pool import Windows, separable_pool
 from .sources import Sources
@@ -76,7 +76,7 @@ def gaussian_bank_pool(
     distance = (torch.arange(2 * radius + 1, device=boxes.device) - radius).abs()
     row_pairs = (distance == torch.arange(radius + 1, device=boxes.device)[:, None]).to(sources.dtype)
     y, x = align_windows(sources, boxes, output_size)
-    with torch.autocast(boxes.device.type, enabled=False):
+    with no_autocast(boxes):
         rows = torch.einsum('rf,fts->rts', mixture.to(sources.dtype), filters[:, radius:].to(sources.dtype))
         y, x = _convolve(y, row_pairs.expand_as(rows)), _convolve(x, rows)
     return separable_pool(sources, y, x)

@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .backends import backend, constant, kernels
+from .backends import backend, constant, kernels, no_autocast
 from .sources import Sources
 
 GATES = ('spatial', 'channel', None)
@@ -91,7 +91,7 @@ def gate_values(values: Tensor, gate: str | None, weight: Tensor | None, bias: T
     if weight is None or bias is None:
         return values.new_ones(()).expand_as(values)
     axis = 2 if gate == 'spatial' else 3
-    with torch.autocast(values.device.type, enabled=False):
+    with no_autocast(values):
         return F.linear(values.movedim(axis, -1), weight.to(values), bias.to(values)).movedim(-1, axis).sigmoid()
 
 

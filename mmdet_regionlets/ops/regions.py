@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .backends import constant
+from .backends import constant, no_autocast
 
 MIN_DIVISOR = 0.1
 
@@ -50,7 +50,7 @@ def region_points(boxes: Tensor, theta: Tensor, template: Tensor) -> Tensor:
 
     The result has the unit of ``boxes`` ``(R, 4)``.
     """
-    with torch.autocast(boxes.device.type, enabled=False):
+    with no_autocast(boxes):
         mapped = theta @ torch.cat([template, torch.ones_like(template[:, :1])], 1).T
     points = mapped[:, :, :2]
     if theta.shape[2] == 3:

@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .backends import backend, kernels
+from .backends import backend, kernels, no_autocast
 from .sources import Sources
 
 
@@ -54,7 +54,7 @@ def separable_pool_reference(sources: Sources, y: Windows, x: Windows) -> Tensor
         along_y, along_x = y.dense(batch.shape[2]).to(batch), x.dense(batch.shape[3]).to(batch)
         for image, feature_map in enumerate(batch):
             own = ((sources.levels == level) & (sources.images == image))[:, None, None, None]
-            with torch.autocast(batch.device.type, enabled=False):
+            with no_autocast(batch):
                 lines = ((along_y * own) @ feature_map.movedim(0, -1).flatten(1)).unflatten(3, (batch.shape[3], -1))
                 parts.append((along_x[:, :, None] @ lines).sum(1))
     return sum(parts[1:], parts[0]).movedim(-1, 1).to(sources.maps[0].dtype)

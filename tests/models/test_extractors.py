@@ -9,6 +9,7 @@ from mmdet_regionlets import UserError
 
 from ..ops import literal
 from ..ops.cases import EXACT, assert_same_with_gradients, leaf, one_level, random_rois
+from ..ops.test_tracing import Recorder
 from ..support import build, shake
 
 KINDS = {
@@ -94,6 +95,19 @@ def test_m5_repeats_bit_for_bit(kind):
     module, feats, rois = shake(extractor(kind, [8, 16])), pyramid([8, 16]), random_rois(50, 2, 640, 480)
     runs = [torch.autograd.grad(module(feats, rois).square().sum(), [*feats, *module.parameters()]) for _ in range(2)]
     assert all(map(torch.equal, *runs))
+
+
+@each_kind
+def test_no_extractor_waits_for_the_device_or_breaks_a_graph(kind):
+    module, feats, rois = shake(extractor(kind, [8, 16])), pyramid([8, 16]), random_rois(5, 2, 640, 480).float()
+    torch.compiler.reset()
+    compiled = torch.compile(module, fullgraph=True, backend='eager')
+    assert_close(compiled(feats, rois), module(feats, rois))
+    pytest.importorskip('triton')
+    module, feats, rois = module.to('meta'), [level.detach().to('meta') for level in feats], rois.to('meta')
+    with Recorder() as recorder:
+        module([level.requires_grad_() for level in feats], rois).sum().backward()
+    assert recorder.own and not recorder.blocking
 
 
 def test_levels_are_mmdetections():

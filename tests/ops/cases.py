@@ -36,3 +36,30 @@ def assert_same_with_gradients(actual, expected, inputs, **tolerance):
     gradients = (torch.autograd.grad(out, inputs, grad, retain_graph=True) for out in (actual, expected))
     for ours, theirs in zip(*gradients, strict=True):
         assert_close(ours, theirs, **tolerance)
+
+
+def operators(batch):
+    """Each operator on one map, with the tensors that learn beside it."""
+    sources, boxes = one_level(batch, torch.tensor([[1, -9.5, 3.25, 70, 21], [0, 11, 8.5, 23.75, 40]]), 4)
+    generator = torch.Generator().manual_seed(0)
+    shapes = (2, 2, 5, 2), (5, 5), (5,), (2, 2), (2, 1, 2, 2), (2, 4, 1, 2), (3, 6, 1, 2)
+    tensors = [torch.rand(shape, generator=generator).to(boxes).requires_grad_() for shape in shapes]
+    points, weight, bias, mixture, moves, offsets, kernel = tensors
+    filters = ops.gaussian_filters(boxes.new_tensor([[1, 2], [3, 0.5]]), 3, True)
+    return {
+        'regionlets': (
+            lambda: ops.regionlet_pool(sources, 6 * points, 'spatial', weight, bias),
+            [points, weight, bias],
+        ),
+        'roi-align': (lambda: ops.roi_align(sources, boxes, (2, 3)), []),
+        'naive': (lambda: ops.gaussian_pool(sources, boxes, (1, 3), (0.1, 1), True), []),
+        'bank': (lambda: ops.gaussian_bank_pool(sources, boxes, (1, 3), filters, mixture), [mixture]),
+        'deformable-pool': (lambda: ops.deformable_roi_pool(sources, boxes, moves / 5, 2), [moves]),
+        'deformable-conv': (
+            lambda: ops.deformable_conv(batch, offsets, kernel.to(batch), (7, 10), (0, 0), (1, 1)),
+            [offsets, kernel],
+        ),
+    }
+
+
+NAMES = list(operators(torch.zeros(2, 6, 7, 20)))

@@ -15,7 +15,7 @@ from torch.testing import assert_close
 from mmdet_regionlets import ops
 from mmdet_regionlets.ops import backends
 
-from .cases import LAYOUTS, assert_same_with_gradients, leaf, one_level, random_rois
+from .cases import LAYOUTS, NAMES, assert_same_with_gradients, leaf, one_level, operators, random_rois
 from .test_nms import soft_nms_by_loops
 from .test_regionlet_pool import BOTH, SETTINGS, case, run
 from .test_separable_pool import windows
@@ -83,33 +83,6 @@ def test_separable_pool_equals_the_reference(shape, bins, lengths, terms, determ
     y, x = (ops.Windows(*(tensor.to(DEVICE) for tensor in axis)) for axis in (y, x))
     outputs = (function(sources, y, x) for function in (ops.separable_pool, ops.separable_pool_reference))
     assert_same_with_gradients(*outputs, [*maps, y.weights, x.weights])
-
-
-def operators(batch):
-    """Each operator on one map, with the tensors that learn beside it."""
-    sources, boxes = one_level(batch, torch.tensor([[1, -9.5, 3.25, 70, 21], [0, 11, 8.5, 23.75, 40]]), 4)
-    generator = torch.Generator().manual_seed(0)
-    shapes = (2, 2, 5, 2), (5, 5), (5,), (2, 2), (2, 1, 2, 2), (2, 4, 1, 2), (3, 6, 1, 2)
-    tensors = [torch.rand(shape, generator=generator).to(boxes).requires_grad_() for shape in shapes]
-    points, weight, bias, mixture, moves, offsets, kernel = tensors
-    filters = ops.gaussian_filters(boxes.new_tensor([[1, 2], [3, 0.5]]), 3, True)
-    return {
-        'regionlets': (
-            lambda: ops.regionlet_pool(sources, 6 * points, 'spatial', weight, bias),
-            [points, weight, bias],
-        ),
-        'roi-align': (lambda: ops.roi_align(sources, boxes, (2, 3)), []),
-        'naive': (lambda: ops.gaussian_pool(sources, boxes, (1, 3), (0.1, 1), True), []),
-        'bank': (lambda: ops.gaussian_bank_pool(sources, boxes, (1, 3), filters, mixture), [mixture]),
-        'deformable-pool': (lambda: ops.deformable_roi_pool(sources, boxes, moves / 5, 2), [moves]),
-        'deformable-conv': (
-            lambda: ops.deformable_conv(batch, offsets, kernel.to(batch), (7, 10), (0, 0), (1, 1)),
-            [offsets, kernel],
-        ),
-    }
-
-
-NAMES = list(operators(torch.zeros(2, 6, 7, 20)))
 
 
 @pytest.mark.parametrize('dtype', [torch.float32, torch.float16, torch.bfloat16])

@@ -13,6 +13,7 @@ from PIL import Image
 
 import mmdet_regionlets
 from mmdet_regionlets import UserError, run_folder
+from mmdet_regionlets.compat import cpu_amp
 from mmdet_regionlets.datasets.folder import DetectionFolderDataset
 from mmdet_regionlets.engine import RegionletsRunner
 from mmdet_regionlets.engine.checkpoints import read_checkpoint
@@ -171,7 +172,9 @@ def test_r3_killed_ten_times_a_run_resumes_from_a_whole_checkpoint(shapes, tmp_p
     assert steps == sorted(set(steps)) and during_saves >= 3
 
 
-def test_r4_amp_is_bfloat16_on_a_cpu(shapes, monkeypatch):
+@pytest.mark.parametrize('capable', [True, False])
+def test_r4_amp_is_bfloat16_on_a_cpu_that_has_it(shapes, monkeypatch, capsys, capable):
+    monkeypatch.setattr(cpu_amp, 'has_bfloat16', lambda: capable)
     if torch.cuda.is_available():
         pytest.skip('a GPU is used')
     seen = []
@@ -179,7 +182,18 @@ def test_r4_amp_is_bfloat16_on_a_cpu(shapes, monkeypatch):
         monkeypatch, lambda *_: seen.append(torch.is_autocast_enabled('cpu') and torch.get_autocast_dtype('cpu'))
     )
     tiny.train(shapes, 1, {'train_dataloader.batch_size': 1}, amp=True)
-    assert seen == [torch.bfloat16]
+    assert seen == [capable and torch.bfloat16]
+    assert capsys.readouterr().err.count('this CPU has no bf16') == (not capable)
+
+
+def test_a_run_resumes_in_another_memory_layout(shapes):
+    tiny.train(shapes, 1, {'channels_last': False, 'fuse_layers': False}, work_dir='first')
+    runs = [
+        tiny.train(shapes, 2, dict.fromkeys(['channels_last', 'fuse_layers'], last), resume='first/iter_1.pth')
+        for last in (False, True)
+    ]
+    plain, fast = (read_checkpoint(run.weights)['optimizer']['state'][0]['exp_avg'] for run in runs)
+    assert plain.stride() != fast.stride() and (plain - fast).norm() < 0.05 * plain.norm()
 
 
 def test_checkpoints_of_mmengines_own_runner_resume_here(shapes):

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from ... import ops
 from ...errors import UserError
-from ...ops.backends import constant
+from ...ops.backends import constant, no_autocast
 from ...ops.sources import finite_boxes
 
 DESCRIPTOR_SIZE = (7, 7)
@@ -116,5 +116,5 @@ class BoxNetwork(nn.Module):
         x = ops.roi_align(sources, boxes, DESCRIPTOR_SIZE).movedim(1, -1).flatten(1)  # Channels last: no copy.
         for layer in self.hidden:
             x = layer(x).relu_()
-        with torch.autocast(x.device.type, enabled=False):
+        with no_autocast(x):
             return nn.functional.linear(x.to(boxes), self.last.weight.to(boxes), self.last.bias.to(boxes))

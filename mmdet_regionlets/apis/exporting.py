@@ -1,0 +1,39 @@
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from .. import run_folder
+from ..deployment.graph import build_graph
+from ..deployment.preprocessing import Preprocessing
+from ..deployment.two_stage import TwoStage
+from ..errors import UserError
+from ..paths import StrPath, replacing
+from .prediction import Predictor, check_score
+
+
+def export(
+    weights: StrPath,
+    out: StrPath | None = None,
+    *,
+    min_score: float = run_folder.SHOWN_SCORE,
+    config: StrPath | None = None,
+    zoo: StrPath | None = None,
+    cfg_options: Mapping[str, Any] | None = None,
+) -> Path:
+    """Write ``weights`` as one ONNX file, from an image of any size to its detections. Returns the file."""
+    check_score(min_score)
+    path = Path(out or Path(weights).resolve().name.removesuffix('.pth') + '.onnx')
+    if path.suffix != '.onnx':
+        raise UserError(f'--out takes a .onnx file, not {path}')
+    if out is None and path.exists():
+        raise UserError(f'{path} exists; name it with --out to replace it')
+    options = {**(cfg_options or {}), 'channels_last': False, 'fuse_layers': False}
+    predictor = Predictor(weights, config=config, zoo=zoo, device='cpu', cfg_options=options)
+    detector = TwoStage(predictor.model, min_score)
+    preprocessing = Preprocessing(predictor.pipeline.transforms, predictor.model.data_preprocessor)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    content = build_graph(preprocessing, detector, predictor.classes).SerializeToString()
+    with replacing(path) as partial:
+        partial.write_bytes(content)
+    print(f'Wrote {path}: rgb (height, width, 3) uint8 -> boxes, scores, labels')
+    return path

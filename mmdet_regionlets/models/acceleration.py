@@ -1,0 +1,155 @@
+"""Faster ``forward`` methods for stock modules. Parameters, buffers and their names stay as they are."""
+
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from mmdet.models.backbones.resnet import BasicBlock, Bottleneck, ResNet
+from torch import Tensor, nn
+
+from ..ops.convolution import Geometry, convolve
+
+# For each convolution, what has been derived from its tensors. Outside the module, so that copies and pickles lack it.
+_derived: weakref.WeakKeyDictionary[nn.Module, dict[str, tuple]] = weakref.WeakKeyDictionary()
+
+
+class FusedConv2d(nn.Conv2d):
+    """Takes in the frozen batch norm, the sum and the ReLU that follow it."""
+
+    def train(self, mode: bool = True) -> 'FusedConv2d':
+        if not (mode and self.training):  # A write through `.data`, as the EMA hook's, leaves no other trace.
+            _derived.pop(self, None)
+        return super().train(mode)
+
+    def _once(self, name: str, tensors: list[Tensor], extra: object, make: Callable[[], Any]) -> Any:
+        """``make()``, kept until one of ``tensors`` is replaced or written."""
+        key = [(id(each), each.data_ptr(), each.is_inference() or each._version) for each in tensors], extra
+        own = _derived.setdefault(self, {})
+        if name not in own or own[name][0] != key:
+            with torch.inference_mode(False), torch.no_grad():
+                own[name] = key, make(), tensors  # Holding them keeps their ids from being used again.
+        return own[name][1]
+
+    def forward(self, x: Tensor, norm: Any = None, residual: Tensor | None = None, relu: bool = False) -> Tensor:
+        if _is_traced(x):
+            return super().forward(x)
+        dtype = self.weight.dtype
+        if torch.is_autocast_enabled(x.device.type) and dtype != torch.float64:
+            dtype = torch.get_autocast_dtype(x.device.type)
+            x, residual = x.to(dtype), None if residual is None else residual.to(dtype)
+        statistics = [] if norm is None else [norm.weight, norm.bias, norm.running_mean, norm.running_var]
+        tensors = [self.weight, *([] if self.bias is None else [self.bias]), *statistics]
+
+        def affine() -> tuple[Tensor, Tensor]:
+            scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
+            return scale, norm.bias - norm.running_mean * scale
+
+        def folded() -> tuple[Tensor, Tensor | None]:
+            weight, bias = self.weight, self.bias
+            if norm is not None:
+                fixed = not any(each.requires_grad for each in statistics)
+                scale, shift = self._once('affine', statistics, None, affine) if fixed else affine()
+                weight, bias = weight * scale[:, None, None, None], shift if bias is None else shift + bias * scale
+            return weight.to(dtype), None if bias is None else bias.to(dtype)
+
+        if any(each.requires_grad for each in tensors) and (self.training or torch.is_grad_enabled()):
+            _derived.get(self, {}).pop('weights', None)  # A fused optimizer's step may follow, and leaves no trace.
+            (weight, bias), packed = folded(), None
+        else:
+            weight, bias, packed = self._once('weights', tensors, dtype, lambda: (*folded(), {}))
+        geometry = Geometry(self.stride, self.padding, self.dilation, self.groups)  # type: ignore[arg-type]
+        return convolve(x, weight, bias, geometry, residual, relu, packed)
+
+
+def _is_traced(x: Any) -> bool:
+    """Compilers and tracers get the plain modules."""
+    return torch.compiler.is_compiling() or torch.jit.is_tracing() or type(x) is not Tensor
+
+
+def _is_watched(*modules: nn.Module) -> bool:
+    return any(m._forward_hooks or m._forward_pre_hooks or m._backward_hooks or m._backward_pre_hooks for m in modules)
+
+
+def _unit(conv: nn.Module, norm: Any, relu: nn.Module | None, x: Tensor, residual: Tensor | None = None) -> Tensor:
+    """``relu(norm(conv(x)) + residual)``: fused if the norm is fixed, and no hook expects to see the parts."""
+    if (
+        isinstance(conv, FusedConv2d)
+        and type(norm) in (nn.BatchNorm2d, nn.SyncBatchNorm)
+        and (not norm.training and norm.affine and norm.track_running_stats)
+        and (relu is None or (type(relu) is nn.ReLU and not _is_watched(relu)))
+        and not (_is_traced(x) or _is_watched(conv, norm))
+    ):
+        return conv(x, norm, residual, relu is not None)
+    out = norm(conv(x))
+    out = out if residual is None else out + residual
+    return out if relu is None else relu(out)
+
+
+def _shortcut(block: Any, x: Tensor) -> Tensor:
+    if block.downsample is None:
+        return x
+    if type(block.downsample) is nn.Sequential and len(block.downsample) == 2 and not _is_watched(block.downsample):
+        return _unit(block.downsample[0], block.downsample[1], None, x)
+    return block.downsample(x)
+
+
+class FusedBasicBlock(BasicBlock):
+    def forward(self, x: Tensor) -> Tensor:
+        out = _unit(self.conv1, self.norm1, self.relu, x)
+        return _unit(self.conv2, self.norm2, self.relu, out, _shortcut(self, x))
+
+
+class FusedBottleneck(Bottleneck):
+    def forward(self, x: Tensor) -> Tensor:
+        out = _unit(self.conv2, self.norm2, self.relu, _unit(self.conv1, self.norm1, self.relu, x))
+        return _unit(self.conv3, self.norm3, self.relu, out, _shortcut(self, x))
+
+
+class FusedResNet(ResNet):
+    output_layout = 'channels_last'
+
+    def forward(self, x: Tensor) -> tuple[Tensor, ...]:
+        x, stages = self.maxpool(_unit(self.conv1, self.norm1, self.relu, x)), []
+        for index, name in enumerate(self.res_layers):
+            x = getattr(self, name)(x)
+            if index in self.out_indices:
+                stages.append(x.contiguous(memory_format=getattr(torch, self.output_layout)))
+        return tuple(stages)
+
+
+_FUSED = {nn.Conv2d: FusedConv2d, BasicBlock: FusedBasicBlock, Bottleneck: FusedBottleneck, ResNet: FusedResNet}
+_OTHER_FORMS = ('with_cp', 'with_plugins', 'deep_stem')
+
+
+def _contiguous_inputs(_: nn.Module, inputs: tuple) -> tuple:
+    return tuple(each.contiguous() if isinstance(each, Tensor) else each for each in inputs)
+
+
+def accelerate(model: nn.Module, channels_last: bool = True, fuse: bool = True) -> nn.Module:
+    """Speed up ``model``, in place.
+
+    Args:
+        channels_last: Whether all of it takes that layout. If not, only its ResNets are changed, and they
+            hand on contiguous maps, since some stock heads call ``view`` on theirs.
+        fuse: Whether to replace ``forward`` methods.
+    """
+    resnets = [each for each in model.modules() if type(each) is ResNet and not each.deep_stem and fuse]
+    for part in [model] if channels_last else resnets:
+        part.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        for module in part.modules():
+            if type(module).__module__.startswith('mmcv.ops'):  # Compiled mmcv ignores strides.
+                module.register_forward_pre_hook(_contiguous_inputs)
+                for parameter in module.parameters(recurse=False):
+                    parameter.data = parameter.data.contiguous()
+            elif fuse and type(module) in _FUSED and _is_plain(module):
+                module.__class__ = _FUSED[type(module)]
+    for resnet in resnets:
+        resnet.output_layout = 'channels_last' if channels_last else 'contiguous_format'  # type: ignore[assignment]
+    return model
+
+
+def _is_plain(module: nn.Module) -> bool:
+    if isinstance(module, nn.Conv2d):
+        return module.padding_mode == 'zeros' and not isinstance(module.padding, str)
+    return not any(getattr(module, name, False) for name in _OTHER_FORMS if (name, type(module)) != ('with_cp', ResNet))
