@@ -70,10 +70,11 @@ def test_a_decoupled_head_on_a_pyramid_agrees(shapes):
         'model.roi_head.bbox_head.type': 'DecoupledBBoxHead',
         'model.roi_head.bbox_head.reg_class_agnostic': False,
         'model.test_cfg.rcnn.max_per_img': 5,
+        'model.test_cfg.rcnn.score_thr': 0,
     }
     weights = tiny.train(shapes, 1, head).weights
     content = read_checkpoint(weights)
-    content['state_dict'] = shake(Predictor(weights, cfg_options=dict(channels_last=False)).model, 1).state_dict()
+    content['state_dict'] = shake(Predictor(weights, cfg_options=dict(channels_last=False)).model).state_dict()
     write_checkpoint(content, weights)
     path = mmdet_regionlets.export(weights, min_score=0)
     assert path.name == 'iter_1.onnx'

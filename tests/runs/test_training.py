@@ -187,13 +187,14 @@ def test_r4_amp_is_bfloat16_on_a_cpu_that_has_it(shapes, monkeypatch, capsys, ca
 
 
 def test_a_run_resumes_in_another_memory_layout(shapes):
-    tiny.train(shapes, 1, {'channels_last': False, 'fuse_layers': False}, work_dir='first')
-    runs = [
-        tiny.train(shapes, 2, dict.fromkeys(['channels_last', 'fuse_layers'], last), resume='first/iter_1.pth')
-        for last in (False, True)
-    ]
-    plain, fast = (read_checkpoint(run.weights)['optimizer']['state'][0]['exp_avg'] for run in runs)
-    assert plain.stride() != fast.stride() and (plain - fast).norm() < 0.05 * plain.norm()
+    start = tiny.weights(tiny.train(shapes, 1, {'channels_last': False, 'fuse_layers': False}, work_dir='a').weights)
+    moves = []
+    for last in (False, True):  # With no new gradient, the stored momentum alone moves the weights.
+        options = {'channels_last': last, 'fuse_layers': last, 'optim_wrapper.clip_grad.max_norm': 1e-20}
+        end = tiny.weights(tiny.train(shapes, 2, options, resume='a/iter_1.pth').weights)['backbone.conv1.weight']
+        assert end.is_contiguous() != last
+        moves.append(end - start['backbone.conv1.weight'])
+    assert 0 <= (moves[0] - moves[1]).norm() < 0.01 * moves[0].norm()
 
 
 def test_checkpoints_of_mmengines_own_runner_resume_here(shapes):
