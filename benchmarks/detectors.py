@@ -4,8 +4,6 @@ The stock one is built from MMDetection's modules alone, and this package is nev
 """
 
 import json
-import sys
-import time
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +18,8 @@ from mmengine.structures import InstanceData
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from .measure import Work, hardware
+from .measure import Work
+from .workers import serve
 
 SIZE = (600, 800)
 
@@ -83,15 +82,5 @@ def work_of(side: str, task: str, config: str, weights: str, precision: str) -> 
     return (lambda: model.train_step(batch(), optimizer)) if task == 'train' else predict
 
 
-def main() -> None:
-    answers, sys.stdout = sys.stdout, sys.stderr
-    work = work_of(*sys.argv[1:])
-    for _ in sys.stdin:
-        start = time.perf_counter()
-        work()
-        answer = dict(ms=1000 * (time.perf_counter() - start), hardware=hardware())
-        print(json.dumps(answer), file=answers, flush=True)
-
-
 if __name__ == '__main__':
-    main()
+    serve(work_of)

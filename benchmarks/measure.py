@@ -5,13 +5,15 @@ import gc
 import os
 import re
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
 import torch
+from torch import Tensor
 
 Work = Callable[[], object]
+CONTEST_HEADER = 'pass', 'ours, ms', 'fastest peer, ms', 'speed-up', 'peak MiB, ours / peer'
 
 
 def hardware(device: str = 'cpu') -> str:
@@ -53,13 +55,38 @@ def memory_mib(field: str, process: int | str = 'self') -> float:
 
 
 def peak_mib(work: Work) -> float:
-    """How far the process's resident memory rises during a call. Needs glibc."""
+    """How far the process's resident memory rises during a call, or a GPU's. Needs glibc."""
+    if torch.cuda.is_initialized():
+        torch.cuda.reset_peak_memory_stats()
+        before = torch.cuda.memory_allocated()
+        work()
+        return (torch.cuda.max_memory_allocated() - before) / 2**20
     gc.collect()
     ctypes.CDLL(None).malloc_trim(0)
     Path('/proc/self/clear_refs').write_text('5')
     before = memory_mib('VmRSS')
     work()
     return memory_mib('VmHWM') - before
+
+
+def contest(
+    contenders: Mapping[str, Callable[[], Tensor]], inputs: list[Tensor], seconds: float, memory: bool = True
+) -> Iterator[list[str]]:
+    """``'ours'`` against the fastest of the others: forward, and with the gradients of ``inputs``."""
+    passes = {'forward': {name: torch.no_grad()(function) for name, function in contenders.items()}}
+    if inputs:
+        grad = torch.randn_like(passes['forward']['ours']())
+        passes['with backward'] = {
+            name: lambda function=function: torch.autograd.grad(function(), inputs, grad, allow_unused=True)
+            for name, function in contenders.items()
+        }
+    for direction, works in passes.items():
+        times = timed(works, seconds)
+        ours = times.pop('ours')
+        peer = min(times, key=lambda name: np.median(times[name]))
+        cells = [direction, spread(ours), f'{peer} {spread(times[peer])}']
+        cells.append(f'{np.median(times[peer]) / np.median(ours):.1f}')
+        yield cells + [' / '.join(f'{peak_mib(works[name]):.0f}' for name in ('ours', peer))] if memory else cells
 
 
 def print_row(*cells: object) -> None:

@@ -4,10 +4,8 @@ Needs no MMDetection. Compiled mmcv joins the peers where it is installed.
 """
 
 import argparse
-import importlib.util
 from collections.abc import Callable, Iterator
 
-import numpy as np
 import torch
 import torchvision
 from torch import Tensor
@@ -16,7 +14,8 @@ from mmdet_regionlets import ops
 from mmdet_regionlets.ops.regions import grid_points, grid_transforms, region_points
 from tests.ops import literal
 
-from .measure import Work, hardware, peak_mib, print_header, print_row, spread, timed
+from .measure import CONTEST_HEADER, contest, hardware, print_header, print_row
+from .peers import compiled_mmcv, deformable_by_grid_sample, dense_gaussian, random_rois
 
 STRIDE, SIZE = 16, (7, 7)
 # RoIs, channels, height, width.
@@ -26,22 +25,13 @@ Contest = tuple[str, dict[str, Callable[[], Tensor]], list[Tensor]]
 """A name, the contenders with ours first, and the tensors that get gradients."""
 
 
-def compiled_mmcv() -> object:
-    if importlib.util.find_spec('mmcv') and not str(importlib.util.find_spec('mmcv._ext').origin).endswith('.py'):
-        return importlib.import_module('mmcv.ops')
-    return None
-
-
 def contests(count: int, channels: int, height: int, width: int, device: str) -> Iterator[Contest]:
     def learned(*shape: int, scale: float = 1.0) -> Tensor:
         return (scale * torch.randn(*shape, device=device)).requires_grad_()
 
     plain = learned(1, channels, height, width)  # Each contender gets the layout that it reads fastest.
     last = plain.detach().contiguous(memory_format=torch.channels_last).requires_grad_()
-    extent = torch.tensor([width, height], device=device) * STRIDE
-    sides = 32 + torch.rand(count, 2, device=device) * (extent * 0.6 - 32)
-    starts = torch.rand(count, 2, device=device) * (extent - sides)
-    rois = torch.nn.functional.pad(torch.cat([starts, starts + sides], 1), (1, 0))
+    rois = random_rois(count, width * STRIDE, height * STRIDE, device)
     first, boxes = rois[:, 0].long(), ops.to_cell_coordinates(rois[:, 1:], STRIDE)
     sources, maps, mmcv = ops.Sources([last], first, first), [plain, last], compiled_mmcv()
 
@@ -52,12 +42,25 @@ def contests(count: int, channels: int, height: int, width: int, device: str) ->
         'ours': lambda: ops.regionlet_pool(sources, points, 'spatial', *gate),
         'grid_sample': lambda: literal.regionlets_by_grid_sample(plain, points, *gate),
     }
+    if device != 'cpu':
+        compiled = torch.compile(literal.regionlets_by_grid_sample, dynamic=False)
+        contenders['compiled grid_sample'] = lambda: compiled(plain, points, *gate)
     yield 'regionlets', contenders, [*maps, points, *gate]
 
     aligners = {'torchvision': lambda: torchvision.ops.roi_align(plain, rois, SIZE, 1 / STRIDE, 0, True)}
     if mmcv:
         aligners['mmcv'] = lambda: mmcv.roi_align(plain, rois, SIZE, 1 / STRIDE)
     yield 'roi-align', {'ours': lambda: ops.roi_align(sources, boxes, SIZE), **aligners}, maps
+
+    moves = learned(count, *SIZE, 2, scale=0.05)
+    contenders = {
+        'ours': lambda: ops.deformable_roi_pool(sources, boxes, moves, 4),
+        'grid_sample': lambda: deformable_by_grid_sample(plain, boxes, moves),
+    }
+    if mmcv and device != 'cpu':  # It has no CPU kernel.
+        planes = moves.detach().movedim(3, 1).contiguous()
+        contenders['mmcv'] = lambda: mmcv.deform_roi_pool(plain, rois, planes, SIZE, 1 / STRIDE, 4, 1.0)
+    yield 'deformable-pool', contenders, [*maps, moves]
 
     if mmcv:
         from mmdet_regionlets.models import RegionletRoIExtractor
@@ -74,19 +77,9 @@ def contests(count: int, channels: int, height: int, width: int, device: str) ->
     }
     yield 'gaussian-bank', contenders, [*maps, mixture]
 
-    def dense_products() -> Tensor:
-        bins = (boxes[:, 2:] - boxes[:, :2]) / 7
-        centres = boxes[:, :2, None] + bins[..., None] * (torch.arange(7, device=device) + 0.5)
-        x, y = (
-            (-(((torch.arange(size, device=device) - centres[:, i, :, None]) / bins[:, i, None, None].clamp(0.5)) ** 2))
-            .softmax(2).clamp(1e-12)  # Denormal weights would slow this form unfairly.
-            for i, size in enumerate((width, height))
-        )  # fmt: skip
-        return x[:, None] @ (y @ last[0].movedim(0, 2).flatten(1)).unflatten(2, (width, channels))
-
     contenders = {
         'ours': lambda: ops.gaussian_pool(sources, boxes, SIZE, (1, 1), True),
-        'dense products': dense_products,
+        'dense products': lambda: dense_gaussian(last, boxes),
     }
     yield 'gaussian-naive', contenders, maps
 
@@ -108,14 +101,6 @@ def contests(count: int, channels: int, height: int, width: int, device: str) ->
     yield 'deformable-conv', contenders, [*maps, offsets, weight]
 
 
-def as_work(function: Callable[[], Tensor], inputs: list[Tensor] | None) -> Work:
-    forward = torch.no_grad()(function)
-    if inputs is None:
-        return forward
-    grad = torch.randn_like(forward())
-    return lambda: torch.autograd.grad(function(), inputs, grad, allow_unused=True)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument('--sweep', action='store_true', help='other sizes, in place of the main one')
@@ -125,20 +110,11 @@ def main() -> None:
     args = parser.parse_args()
     torch.manual_seed(0)
     print(hardware(args.device))
-    print_header('operator', 'RoIs, map', 'pass', 'ours, ms', 'fastest peer, ms', 'speed-up', 'peak MiB, ours / peer')
+    print_header('operator', 'RoIs, map', *CONTEST_HEADER)
     for shape in SWEEP if args.sweep else [MAIN]:
         for name, contenders, inputs in contests(*shape, args.device):
-            for learning in [] if args.only and name not in args.only else [None, inputs] if inputs else [None]:
-                works = {key: as_work(function, learning) for key, function in contenders.items()}
-                times = timed(works, args.seconds)
-                ours = times.pop('ours')
-                peer = min(times, key=lambda key: np.median(times[key]))
-                memory = (
-                    ' / '.join(f'{peak_mib(works[key]):.0f}' for key in ('ours', peer)) if args.device == 'cpu' else ''
-                )
-                size, direction = '{}, {}x{}x{}'.format(*shape), 'with backward' if learning else 'forward'
-                ratio = f'{np.median(times[peer]) / np.median(ours):.1f}'
-                print_row(name, size, direction, spread(ours), f'{peer} {spread(times[peer])}', ratio, memory)
+            for cells in contest(contenders, inputs, args.seconds) if name in (args.only or [name]) else []:
+                print_row(name, '{}, {}x{}x{}'.format(*shape), *cells)
 
 
 if __name__ == '__main__':

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from mmengine.optim import build_optim_wrapper
 
+from mmdet_regionlets.engine.settings import speed_up
 from tests.support import build, sample, zoo_config
 
 from .measure import Work, hardware, print_header, print_row, spread, timed
@@ -18,7 +19,7 @@ CONFIGS = [f'decoupled_r18-c4{variant}_30e_voc0712' for variant in ('', '_naive'
 
 def step_of(name: str) -> Work:
     cfg = zoo_config(name)
-    model = build(**cfg.model).to(memory_format=torch.channels_last)
+    speed_up(model := build(**cfg.model), cfg)
     model.init_weights()
     cfg.optim_wrapper.optimizer.lr = 1e-8  # The proposals, and so the work, stay the same.
     optimizer, image = build_optim_wrapper(model.train(), cfg.optim_wrapper), torch.randint(255, (3, 600, 800)).byte()

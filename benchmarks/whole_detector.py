@@ -1,16 +1,12 @@
 """Deep Regionlets against stock Faster R-CNN: python -m benchmarks.whole_detector PEER_PYTHON
 
-PEER_PYTHON has MMDetection on compiled mmcv (docs/development.md). Each detector has a process of its own,
-and they take turns, so that noise falls on all alike.
+PEER_PYTHON has MMDetection on compiled mmcv (docs/development.md).
 """
 
 import argparse
 import json
-import subprocess
 import sys
 import tempfile
-import time
-from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -22,13 +18,8 @@ from mmdet_regionlets.compat.cpu_amp import has_bfloat16
 from tests.support import build, without_pretrained, zoo_config
 
 from .detectors import SIZE
-from .measure import memory_mib, print_header, print_row, spread, timed
-
-
-def ask(worker: subprocess.Popen) -> dict:
-    time.sleep(0.05)  # The previous worker's threads spin for a moment.
-    print(file=worker.stdin, flush=True)
-    return json.loads(worker.stdout.readline() or sys.exit(f'{worker.args} failed'))
+from .measure import print_header, print_row, spread, timed
+from .workers import take_turns
 
 
 def write_config(path: Path, depth: int) -> float:
@@ -58,26 +49,23 @@ def main() -> None:
     args = parser.parse_args()
     weights = hf_hub_download(f'timm/resnet{args.depth}.tv_in1k', 'model.safetensors')
     sides = [('stock', 'fp32'), ('ours', 'fp32'), *([('ours', 'bf16')] if has_bfloat16() else [])]
+    pythons = {'stock': args.peer, 'ours': sys.executable}
     print_header('work', 'detector', 'ms', 'speed-up', 'peak MiB', "share of the machine's peak")
     for task in args.tasks:
-        with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
-            config = Path(folder, 'config.json')
-            operations, workers = write_config(config, args.depth), []
-            for side, precision in sides:
-                python = args.peer if side == 'stock' else sys.executable
-                command = [python, '-m', 'benchmarks.detectors', side, task, config, weights, precision]
-                pipes = dict(stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
-                workers.append(stack.enter_context(subprocess.Popen(command, text=True, **pipes)))
-            rounds = [[ask(worker) for worker in workers] for _ in range(2 + args.rounds)][2:]
-            times = np.array([[answer['ms'] for answer in answers] for answers in rounds]).T
-            for (side, precision), own, worker in zip(sides, times, workers, strict=True):
-                share = ''
-                if task == 'trunk':
-                    peak = peak_rate(precision)
-                    share = f'{operations / np.median(own) / peak:.0%} of {peak / 1e6:.0f} GFLOP/s'
-                memory = f'{memory_mib("VmHWM", worker.pid):.0f}'
-                print_row(task, f'{side}, {precision}', spread(own), spread(times[0] / own), memory, share)
-    print(f'stock: {rounds[0][0]["hardware"]}\nours: {rounds[0][1]["hardware"]}')
+        with tempfile.TemporaryDirectory() as folder:
+            operations = write_config(config := Path(folder, 'config.json'), args.depth)
+            commands = [
+                [pythons[side], '-m', 'benchmarks.detectors', side, task, config, weights, precision]
+                for side, precision in sides
+            ]
+            timings = take_turns(commands, args.rounds)
+        for (side, precision), (ms, memory, _) in zip(sides, timings, strict=True):
+            share = ''
+            if task == 'trunk':
+                peak = peak_rate(precision)
+                share = f'{operations / np.median(ms) / peak:.0%} of {peak / 1e6:.0f} GFLOP/s'
+            print_row(task, f'{side}, {precision}', spread(ms), spread(timings[0].ms / ms), f'{memory:.0f}', share)
+    print(f'stock: {timings[0].hardware}\nours: {timings[1].hardware}')
     if not has_bfloat16():
         print('This CPU has no bf16.')
 

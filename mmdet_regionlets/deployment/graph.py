@@ -8,7 +8,7 @@ from typing import Any
 
 import onnx
 import torch
-from onnxscript import opset18 as op
+from onnxscript import opset18
 from torch.export import Dim
 
 from ..ops.backends import references_only
@@ -21,6 +21,7 @@ OUTPUTS = ['boxes', 'scores', 'labels']
 
 def _suppress(boxes: Any, scores: Any, threshold: float, most: int) -> Any:
     """`two_stage.suppress`. ONNX's batch is its groups."""
+    op: Any = opset18  # It types a constant as a union of all dtypes.
     axis, grouped = op.Constant(value_ints=[1]), op.Unsqueeze(scores, op.Constant(value_ints=[1]))
     limits = op.Constant(value_ints=[most]), op.Constant(value_floats=[threshold]), op.Constant(value_floats=[-0.5])
     kept = op.NonMaxSuppression(boxes, grouped, *limits)
@@ -39,7 +40,7 @@ def _trace(module: torch.nn.Module, example: tuple, axes: tuple, inputs: list[st
     model = program.model_proto
     graph = model.graph
     for part in (model, graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
-        part.ClearField('metadata_props')  # Stack traces, with this machine's paths.
+        part.ClearField('metadata_props')  # Stack traces, with local paths.
     graph.ClearField('value_info')  # The halves give one name to different sizes.
     return model
 

@@ -59,7 +59,8 @@ class TwoStage(nn.Module):
             and detector.rpn_head.use_sigmoid_cls
             and not (detector.roi_head.with_mask or detector.roi_head.bbox_head.custom_cls_channels)
         ):
-            raise UserError(f'export takes a FasterRCNN with a standard or decoupled RoI head, not this {type(detector).__name__}')  # fmt: skip
+            name = type(detector).__name__
+            raise UserError(f'export takes a FasterRCNN with a standard or decoupled RoI head, not this {name}')
         for module in detector.modules():
             if type(module).__module__.startswith('mmcv.ops'):
                 raise UserError(

@@ -136,7 +136,7 @@ def accelerate(model: nn.Module, channels_last: bool = True, fuse: bool = True) 
     """
     resnets = [each for each in model.modules() if type(each) is ResNet and not each.deep_stem and fuse]
     for part in [model] if channels_last else resnets:
-        part.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        part.to(memory_format=torch.channels_last)
         for module in part.modules():
             if type(module).__module__.startswith('mmcv.ops'):  # Compiled mmcv ignores strides.
                 module.register_forward_pre_hook(_contiguous_inputs)

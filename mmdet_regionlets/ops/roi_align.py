@@ -55,7 +55,7 @@ def align_windows(
     begin = ((-1 - lowest) / step).ceil().clamp(min=0).minimum(count)
     stop = (count - ((centre + reach - size) / step).ceil().clamp(min=0)).maximum(begin)
     first = (lowest + begin * step).minimum(size - 1).clamp(min=0).floor()
-    length = longest(extent.abs().minimum(size), torch.sym_max(sources.largest(0), sources.largest(1))) + 3
+    length = longest(extent.abs().minimum(size), sources.largest(0, 1)) + 3
     cell = first + torch.arange(length + 1, device=first.device)
     before = ((cell - lowest) / step).ceil().clamp(begin, stop)  # The samples before each cell.
     low, high = before[..., :-1], before[..., 1:]

@@ -6,7 +6,7 @@ at ``(j + 0.5) s``. In *cell coordinates* that centre is ``j``. ``y`` points dow
 
 import functools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -38,9 +38,10 @@ class Sources(NamedTuple):
         """``(R, 2)``: the height and width of each RoI's map."""
         return constant([[*feature_map.shape[2:]] for feature_map in self.maps], self.levels)[self.levels]
 
-    def largest(self, axis: int) -> int:
-        """The greatest height (``axis`` 0) or width (1) of a map."""
-        return functools.reduce(torch.sym_max, [feature_map.shape[2 + axis] for feature_map in self.maps])
+    def largest(self, *axes: int) -> int:
+        """The greatest height (axis 0) or width (1) of a map."""
+        sides: list[Any] = [feature_map.shape[2 + axis] for feature_map in self.maps for axis in axes]
+        return functools.reduce(torch.sym_max, sides)
 
     def check(self, rois: int) -> None:
         """The kernels do not check their offsets, so shapes are checked here."""

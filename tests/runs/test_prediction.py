@@ -6,6 +6,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
+import torch
 from mmengine import load
 from PIL import Image
 
@@ -13,6 +14,7 @@ import mmdet_regionlets
 from mmdet_regionlets import Predictor, UserError
 from mmdet_regionlets.cli import main
 from mmdet_regionlets.cli import test_tool as tool_main
+from mmdet_regionlets.compat.cpu_amp import has_bfloat16
 from mmdet_regionlets.engine.checkpoints import read_checkpoint
 
 from ..support import REGIONLETS, command
@@ -158,3 +160,26 @@ def test_light_verbs_do_not_import_pytorch(words, shapes):
     if words == ['check', 'DATA', '--json']:
         report = json.loads(done.stdout)
         assert (report['splits']['train']['images'], len(report['classes']), report['problems']) == (6, 4, [])
+
+
+@pytest.mark.skipif(not has_bfloat16() and not torch.cuda.is_available(), reason='this CPU has no bf16')
+def test_mixed_precision_changes_results_by_its_rounding_alone(trained, detect, image):
+    exact, rounded = detect(image)[0], Predictor(trained[0], amp=True)(image, min_score=0.1, regions=True)
+    near = min(
+        rounded,
+        key=lambda found: abs(np.subtract(found['box'], exact['box'])).max() + abs(found['label'] - exact['label']),
+    )
+    assert near['box'] == pytest.approx(exact['box'], abs=1) and near['box'] != exact['box']
+    assert near['score'] == pytest.approx(exact['score'], abs=0.03)
+    scores = []
+    for amp in (False, True):
+        mmdet_regionlets.test(trained[0], amp=amp, out=f'{amp}.pkl', cfg_options=QUICK)
+        scores.append([float(each['pred_instances']['scores'].max()) for each in load(f'{amp}.pkl')])
+    assert scores[1] == pytest.approx(scores[0], abs=0.1) and scores[1] != scores[0]
+
+
+def test_a_cpu_without_bf16_predicts_in_fp32_and_says_so(trained, image, monkeypatch, capsys):
+    monkeypatch.setattr('mmdet_regionlets.compat.cpu_amp.has_bfloat16', lambda: False)
+    exact = Predictor(trained[0], device='cpu')(image, min_score=0.1)
+    assert Predictor(trained[0], device='cpu', amp=True)(image, min_score=0.1) == exact != []
+    assert 'no bf16' in capsys.readouterr().err
