@@ -75,10 +75,10 @@ def contest(
     """``'ours'`` against the fastest of the others: forward, and with the gradients of ``inputs``."""
     passes = {'forward': {name: torch.no_grad()(function) for name, function in contenders.items()}}
     if inputs:
-        grad = torch.randn_like(passes['forward']['ours']())
+        grads = {name: torch.randn_like(work()) for name, work in passes['forward'].items()}
         passes['with backward'] = {
-            name: lambda function=function: torch.autograd.grad(function(), inputs, grad, allow_unused=True)
-            for name, function in contenders.items()
+            name: lambda name=name: torch.autograd.grad(contenders[name](), inputs, grads[name], allow_unused=True)
+            for name in contenders
         }
     for direction, works in passes.items():
         times = timed(works, seconds)

@@ -15,6 +15,7 @@ from huggingface_hub import hf_hub_download
 from torch.utils.flop_counter import FlopCounterMode
 
 from mmdet_regionlets.compat.cpu_amp import has_bfloat16
+from mmdet_regionlets.ops.products import product
 from tests.support import build, without_pretrained, zoo_config
 
 from .detectors import SIZE
@@ -37,7 +38,7 @@ def write_config(path: Path, depth: int) -> float:
 def peak_rate(precision: str) -> float:
     """Operations a millisecond, in the best of several large matrix products."""
     matrix = torch.randn(2048, 2048, dtype=torch.bfloat16 if precision == 'bf16' else torch.float32)
-    return 2 * 2048**3 / timed({'product': lambda: matrix @ matrix}, 2)['product'].min()
+    return 2 * 2048**3 / timed({'product': lambda: product(matrix, matrix)}, 2)['product'].min()
 
 
 def main() -> None:

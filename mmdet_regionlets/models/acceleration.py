@@ -9,6 +9,7 @@ from mmdet.models.backbones.resnet import BasicBlock, Bottleneck, ResNet
 from torch import Tensor, nn
 
 from ..ops.convolution import Geometry, convolve
+from ..ops.products import linear
 
 # For each convolution, what has been derived from its tensors. Outside the module, so that copies and pickles lack it.
 _derived: weakref.WeakKeyDictionary[nn.Module, dict[str, tuple]] = weakref.WeakKeyDictionary()
@@ -60,6 +61,11 @@ class FusedConv2d(nn.Conv2d):
             weight, bias, packed = self._once('weights', tensors, dtype, lambda: (*folded(), {}))
         geometry = Geometry(self.stride, self.padding, self.dilation, self.groups)  # type: ignore[arg-type]
         return convolve(x, weight, bias, geometry, residual, relu, packed)
+
+
+class FusedLinear(nn.Linear):
+    def forward(self, x: Tensor) -> Tensor:
+        return super().forward(x) if _is_traced(x) else linear(x, self.weight, self.bias)
 
 
 def _is_traced(x: Any) -> bool:
@@ -118,7 +124,13 @@ class FusedResNet(ResNet):
         return tuple(stages)
 
 
-_FUSED = {nn.Conv2d: FusedConv2d, BasicBlock: FusedBasicBlock, Bottleneck: FusedBottleneck, ResNet: FusedResNet}
+_FUSED = {
+    nn.Conv2d: FusedConv2d,
+    nn.Linear: FusedLinear,
+    BasicBlock: FusedBasicBlock,
+    Bottleneck: FusedBottleneck,
+    ResNet: FusedResNet,
+}
 _OTHER_FORMS = ('with_cp', 'with_plugins', 'deep_stem')
 
 

@@ -11,6 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from .backends import backend, kernels
+from .products import product
 
 _ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith('AVX')
 _LAST = torch.channels_last
@@ -111,7 +112,7 @@ class _Convolution(torch.autograd.Function):
                     [for_x, for_weight and not pointwise, False],
                 )  # fmt: skip
                 if pointwise:
-                    grad_weight = (_rows(grad).T @ _rows(x)).view(len(weight), 1, 1, -1).movedim(-1, 1)
+                    grad_weight = product(_rows(grad).T, _rows(x)).view(len(weight), 1, 1, -1).movedim(-1, 1)
         grad_bias = _rows(grad).sum(0) if for_bias else None
         return grad_x, grad_weight, grad_bias, grad if for_residual else None, None, None, None
 

@@ -14,6 +14,7 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
+from ..products import batched_product
 from . import launch
 from .launch import inlined, kernel, scratch
 from .simd import LANES, full, if_greater, load, store
@@ -155,7 +156,7 @@ def convolve(
     bias = x.new_zeros(outputs) if bias is None and (relu or residual is not None) else bias
     for own, wider in _chunks(x, max(inputs, outputs), dilation):
         tiles = _run(_BT, x, wider, dilation, _planes('input', len(own), inputs))
-        products = torch.bmm(tiles, planes, out=_planes('output', len(own), outputs))
+        products = batched_product(tiles, planes, _planes('output', len(own), outputs))
         _run(_A.T, out, own, dilation, products, False, bias, residual, relu)
     return out
 
@@ -165,7 +166,7 @@ def weight_gradient(x: Tensor, grad: Tensor, dilation: int) -> Tensor:
     sums = _planes('weight', outputs, inputs)
     for index, (own, wider) in enumerate(_chunks(x, max(inputs, outputs), dilation)):
         tiles = _run(_BT, x, wider, dilation, _planes('input', len(own), inputs))
-        sums.baddbmm_(_run(_A, grad, own, dilation, _planes('output', len(own), outputs)).mT, tiles, beta=min(index, 1))
+        batched_product(_run(_A, grad, own, dilation, _planes('output', len(own), outputs)).mT, tiles, sums, index > 0)
     out = torch.empty(outputs, inputs, 3, 3, dtype=x.dtype, memory_format=torch.channels_last)
     _run(_G.T, out, _corners(outputs, 1, 1, 1), 1, sums, False)
     return out

@@ -1,0 +1,68 @@
+"""Float32 matrix products on the faster of PyTorch's two libraries.
+
+PyTorch sends them to MKL, which uses AVX-512 only on Intel's CPUs. On the others that have it, oneDNN is
+twice as fast.
+"""
+
+import platform
+from pathlib import Path
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from .backends import backend
+
+_CPU_INFO = Path('/proc/cpuinfo')
+ONEDNN_WINS = (
+    torch.backends.mkldnn.is_available()
+    and torch.backends.cpu.get_cpu_capability() == 'AVX512'
+    and 'AuthenticAMD' in (_CPU_INFO.read_text() if _CPU_INFO.exists() else platform.processor())
+)
+
+
+def _use_onednn(a: Tensor, b: Tensor) -> bool:
+    plain = a.dtype == b.dtype == torch.float32 and backend(a) == 'cpu' and not torch.is_autocast_enabled('cpu')
+    return ONEDNN_WINS and plain and torch.backends.mkldnn.enabled and a.numel() > 0 and b.numel() > 0
+
+
+def product(a: Tensor, b: Tensor) -> Tensor:
+    """``a @ b`` for matrices, with no gradient."""
+    if not _use_onednn(a, b) or a.shape[1] != len(b):
+        return a @ b
+    if not a.is_contiguous() and a.numel() > b.numel():  # oneDNN copies a transposed first factor.
+        return product(b.T.contiguous(), a.T).T.contiguous()
+    b = b if b.T.is_contiguous() else b.contiguous()
+    return torch.ops.mkldnn._linear_pointwise(a, b.T, None, 'none', [], '')
+
+
+def batched_product(a: Tensor, b: Tensor, out: Tensor, add: bool = False) -> Tensor:
+    """Write or ``add`` ``a @ b`` to ``out``. All are stacks of matrices."""
+    if not _use_onednn(a, b):
+        return out.baddbmm_(a, b, beta=int(add))
+    for left, right, target in zip(a, b, out, strict=True):
+        (target.add_ if add else target.copy_)(product(left, right))
+    return out
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """``F.linear``."""
+    if x.ndim != 2 or not _use_onednn(x, weight):
+        return F.linear(x, weight, bias)
+    return _Linear.apply(x, weight, bias)
+
+
+class _Linear(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.save_for_backward(x, weight)
+        out = product(x, weight.T)
+        return out if bias is None else out.add_(bias)
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple:
+        (x, weight), (for_x, for_weight, for_bias) = ctx.saved_tensors, ctx.needs_input_grad
+        grad_x = product(grad, weight) if for_x else None
+        return grad_x, product(grad.T, x) if for_weight else None, grad.sum(0) if for_bias else None

@@ -1,0 +1,54 @@
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mmdet_regionlets.ops import products
+
+SIDES = st.integers(0, 70)
+
+
+@pytest.fixture(params=[False, True], ids=['mkl', 'onednn'], autouse=True, scope='module')
+def library(request):
+    if request.param and not torch.backends.mkldnn.is_available():
+        pytest.skip('no oneDNN')
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(products, 'ONEDNN_WINS', request.param)
+        yield
+
+
+def matrices(*shape, layout):
+    if layout == 'transposed':
+        return torch.randn(*shape[:-2], shape[-1], shape[-2]).mT
+    return torch.randn(*shape[:-1], 2 * shape[-1])[..., ::2] if layout == 'gaps' else torch.randn(*shape)
+
+
+@given(
+    SIDES,
+    SIDES,
+    SIDES,
+    st.lists(st.sampled_from(['rows', 'transposed', 'gaps']), min_size=2, max_size=2),
+    st.booleans(),
+)
+def test_products_equal_those_in_float64(rows, inner, columns, layouts, add):
+    a, b = matrices(3, rows, inner, layout=layouts[0]), matrices(3, inner, columns, layout=layouts[1])
+    out = torch.full((3, rows, columns), 1.0 if add else torch.nan)
+    expected = (a.double() @ b.double() + add).float()
+    torch.testing.assert_close(products.batched_product(a, b, out, add), expected, atol=1e-4, rtol=0)
+
+
+@given(SIDES, SIDES, SIDES, st.booleans())
+def test_linear_equals_pytorchs_in_values_and_gradients(rows, inner, columns, biased):
+    inputs = [
+        torch.randn(shape, requires_grad=True) for shape in [(rows, inner), (columns, inner), (columns,)][: 2 + biased]
+    ]
+    grad, results = torch.randn(rows, columns), []
+    for function in (products.linear, torch.nn.functional.linear):
+        out = function(*[*inputs, None][:3]).relu_()
+        results.append([out, *torch.autograd.grad(out, inputs, grad)])
+    torch.testing.assert_close(*results, atol=1e-4, rtol=0)
+
+
+def test_linear_refuses_a_weight_that_does_not_fit():
+    with pytest.raises(RuntimeError, match='shapes cannot be multiplied'):
+        products.linear(torch.ones(3, 8), torch.ones(4, 6), None)
