@@ -1,7 +1,7 @@
 """Deep Regionlets and decoupled RoI pooling for MMDetection.
 
 Importing the package registers its modules in ``mmdet.registry``. The verbs of the ``regionlets``
-command are functions here: `train`, `test`, `predict`, `export`, `check`, `publish` and `list_zoo`.
+command are functions here: `train`, `test`, `predict`, `export`, `study`, `check`, `publish` and `list_zoo`.
 """
 
 import importlib
@@ -20,6 +20,7 @@ _API = {
     'predict': 'prediction',
     'Predictor': 'prediction',
     'export': 'exporting',
+    'study': 'studying',
     'check': 'checking',
     'publish': 'publishing',
     'list_zoo': 'listing',

@@ -93,6 +93,16 @@ def _parser() -> _Parser:
     sub.add_argument('--out', metavar='FILE.onnx', help='default: named after the weights, in this folder')
     sub.share('--min-score --config --zoo --cfg-options')
 
+    sub = verb('study', _call('apis.studying', 'study'), "compare RoI heads on a frozen trunk's cached maps")
+    sub.add_argument('configs', nargs='+', metavar='CONFIG', help='config files or zoo names; their RoI heads are used')
+    sub.add_argument('--data', required=True, **_OPTIONS['--data'])
+    sub.add_argument('--final', action='store_true', help='train on train and val, and score on test')
+    sub.add_argument('--seeds', type=int, default=1, metavar='N', help='runs of each head (default: %(default)s)')
+    sub.add_argument('--work-dir', default='work_dirs/study', metavar='DIR', help='default: %(default)s')
+    sub.add_argument('--results', metavar='FILE', help='default: results.jsonl in the work folder')
+    sub.add_argument('--amp', action='store_true', help='bf16, on GPUs and on CPUs that have it')
+    sub.share('--exif --cfg-options')
+
     sub = verb('check', _check, 'report the classes, counts and problems of a data folder')
     sub.add_argument('data', metavar='DIR')
     sub.share('--exif --json')

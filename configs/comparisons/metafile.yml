@@ -197,3 +197,6 @@ Models:
           APs: 14.7
           APm: 38.5
           APl: 49.1
+  - Name: faster-rcnn_r101-dc5_enlarged-box_60k_voc0712
+    In Collection: comparisons
+    Config: configs/comparisons/faster-rcnn_r101-dc5_enlarged-box_60k_voc0712.py

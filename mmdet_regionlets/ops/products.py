@@ -24,7 +24,7 @@ ONEDNN_WINS = (
 
 def _use_onednn(a: Tensor, b: Tensor) -> bool:
     plain = a.dtype == b.dtype == torch.float32 and backend(a) == 'cpu' and not torch.is_autocast_enabled('cpu')
-    return ONEDNN_WINS and plain and torch.backends.mkldnn.enabled and a.numel() > 0 and b.numel() > 0
+    return ONEDNN_WINS and plain and bool(torch.backends.mkldnn.enabled and a.numel() and b.numel())
 
 
 def product(a: Tensor, b: Tensor) -> Tensor:

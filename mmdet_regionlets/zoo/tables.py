@@ -24,7 +24,7 @@ def _link(entry: Entry, readme: Path) -> str:
     return f'[{entry.name}]({Path(os.path.relpath(entry.config, readme.parent)).as_posix()})'
 
 
-def _markdown(header: list[str], rows: list[list[str]]) -> str:
+def markdown(header: list[str], rows: list[list[str]]) -> str:
     return ''.join(f'| {" | ".join(row)} |\n' for row in (header, ['---'] * len(header), *rows))
 
 
@@ -33,7 +33,7 @@ def _render(entries: list[Entry], selection: list[str], readme: Path) -> str:
     if not selection:
         entries = [entry for entry in entries if Path(entry.config).parent == readme.parent]
     if not any(entry.rows for entry in entries):
-        return _markdown(['config', 'measured'], [[_link(entry, readme), _measured(entry)] for entry in entries])
+        return markdown(['config', 'measured'], [[_link(entry, readme), _measured(entry)] for entry in entries])
     pairs = [(row, entry) for entry in entries for row in entry.rows if row['Id'].startswith(tuple(selection) or '')]
     tables: dict[str, list[list[str]]] = {}
     for row, entry in sorted(pairs, key=lambda pair: pair[0]['Order']):
@@ -42,7 +42,7 @@ def _render(entries: list[Entry], selection: list[str], readme: Path) -> str:
         cells = [method, _figures(row['Published']), _measured(entry), _link(entry, readme)]
         tables.setdefault(f'{_TITLES[report]}, table {number}', []).append(cells)
     header = ['published', 'measured here', 'config']
-    return '\n'.join(_markdown([title, *header], rows) for title, rows in tables.items())
+    return '\n'.join(markdown([title, *header], rows) for title, rows in tables.items())
 
 
 def regenerated(root: Path) -> Iterator[tuple[Path, str]]:

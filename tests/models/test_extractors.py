@@ -65,6 +65,8 @@ def test_m2_roi_scale_factor(kind, strides):
     module, feats = shake(extractor(kind, strides)), pyramid(strides)
     scaled = module(feats, torch.tensor([[1, 100.0, 200, 140, 220]]), roi_scale_factor=1.5)
     assert_close(scaled, module(feats, torch.tensor([[1, 90.0, 195, 150, 225]])))
+    (enlarged := extractor(kind, strides, box_scale=1.25)).load_state_dict(module.state_dict())
+    assert_close(scaled, enlarged(feats, torch.tensor([[1, 100.0, 200, 140, 220]]), roi_scale_factor=1.2))
 
 
 NAN, INF = float('nan'), float('inf')

@@ -41,6 +41,7 @@ class RoIExtractor(BaseModule, ABC):
         out_channels: The maps' channels.
         featmap_strides: The stride of each map.
         finest_scale: RoIs under twice this size read the first level, and so on by octaves.
+        box_scale: Each box is enlarged by this factor about its centre, which brings in its context.
     """
 
     def __init__(
@@ -49,11 +50,14 @@ class RoIExtractor(BaseModule, ABC):
         featmap_strides: Sequence[float],
         output_size: tuple[int, int],
         finest_scale: float = 56,
+        box_scale: float = 1.0,
         init_cfg: dict | None = None,
     ) -> None:
         super().__init__(init_cfg)
         self.out_channels, self.featmap_strides = out_channels, list(featmap_strides)
-        self.output_size, self.finest_scale = output_size, finest_scale
+        if not isinstance(box_scale, int | float) or not 0 < box_scale < 100:
+            raise UserError(f'box_scale must be a number between 0 and 100, not {box_scale!r}')
+        self.output_size, self.finest_scale, self.box_scale = output_size, finest_scale, box_scale
 
     @property
     def num_inputs(self) -> int:
@@ -91,7 +95,9 @@ class RoIExtractor(BaseModule, ABC):
         size = boxes[:, 2:] - boxes[:, :2]
         octaves = torch.log2(size.prod(1).abs().sqrt() / self.finest_scale + 1e-6)
         levels = octaves.floor().clamp(0, self.num_inputs - 1).long()
-        if scale is not None:  # After the level is chosen, as in MMDetection.
+        if (
+            scale := self.box_scale * (1 if scale is None else scale)
+        ) != 1:  # After the level is chosen, as in MMDetection.
             boxes = boxes + torch.cat([-size, size], 1) * ((scale - 1) / 2)
         strides = constant(self.featmap_strides, boxes)[levels, None]
         maps = [level.contiguous(memory_format=torch.channels_last) for level in feats]

@@ -1,0 +1,4 @@
+# The control that the report lacks: context, with no learned regions.
+_base_ = 'faster-rcnn_r101-dc5_60k_voc0712.py'
+
+model = dict(roi_head=dict(bbox_roi_extractor=dict(box_scale=1.5)))
