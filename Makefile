@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint gpu
 
 demo: $(VENV)/installed
 	$(BIN)/regionlets demo $(if $(DATA),--data "$$DATA")
@@ -14,6 +14,11 @@ lint: $(VENV)/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+gpu:
+	$(PYTHON) -m pytest tests/ops
+	$(PYTHON) -m benchmarks.operators --device cuda
+	$(PYTHON) -m benchmarks.operators --device cuda --sweep
 
 $(VENV)/installed: pyproject.toml setup.py mmdet_regionlets.pth
 	$(PYTHON) -m venv $(VENV)

@@ -137,7 +137,10 @@ class Cache:
         rpn, device = self._new_rpn(), self.machine.device
 
         def losses(batch: list[int]) -> dict[str, Any]:
-            return rpn.loss((stack([self.map(4, i) for i in batch]),), [self.images.sample(i, device) for i in batch])
+            samples = [self.images.sample(index, device) for index in batch]
+            for sample in samples:
+                sample.gt_instances.labels.zero_()  # An RPN has one class.
+            return rpn.loss((stack([self.map(4, index) for index in batch]),), samples)
 
         fit('RPN', rpn, losses, self.images.parts['train'], self.cfg.rpn_schedule, 0, self.machine)
         return rpn

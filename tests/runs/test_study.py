@@ -28,7 +28,6 @@ SMALL = {
     'model.neck.out_channels': 32,
     'model.rpn_head.anchor_generator.scales': [2, 4, 6],
     'model.train_cfg.rcnn.sampler.num': 24,
-    'model.train_cfg.rpn.sampler.num': 8,
     'rpn_schedule.epochs': 4,
     'schedule.epochs': 2,
     'test_proposals': 20,
@@ -56,7 +55,7 @@ def test_each_head_is_its_configs_own(done):
     assert regionlets['parameters'] == neck + selection + 17 * 16 + (32 * 16 + 1) * 1024 + 1025 * 1024 + outputs
     assert bank['parameters'] == 2 * baseline['parameters'] - neck - outputs + (32 * 49 + 1) * 256 + 257 * 12
     assert regionlets['regions']['moved'] > 0 and 'regions' not in baseline
-    assert baseline['recall'] == regionlets['recall'] > 30
+    assert baseline['recall'] == regionlets['recall'] > 45  # An untrained RPN reaches 35.
 
 
 def test_a_head_fits_the_images_that_it_is_trained_on(done):
