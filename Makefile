@@ -16,7 +16,7 @@ lint: $(VENV)/installed
 	$(BIN)/mypy
 
 gpu:
-	$(PYTHON) -m pytest tests/ops
+	$(PYTHON) -m unittest tests.ops.test_device
 	$(PYTHON) -m benchmarks.operators --device cuda
 	$(PYTHON) -m benchmarks.operators --device cuda --sweep
 

@@ -1,13 +1,11 @@
 """Inputs that hide no swapped axis, and comparisons that include every gradient."""
 
-import pytest
 import torch
 from torch.testing import assert_close
 
 from mmdet_regionlets import ops
 
 LAYOUTS = [torch.contiguous_format, torch.channels_last]
-DEVICES = ['cpu', pytest.param('cuda', marks=pytest.mark.skipif(not torch.cuda.is_available(), reason='no GPU'))]
 EXACT = dict(atol=1e-10, rtol=0)
 
 

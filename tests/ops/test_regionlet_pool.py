@@ -8,7 +8,8 @@ from mmdet_regionlets import ops
 from mmdet_regionlets.ops.regions import bound, grid_points, grid_transforms, region_points
 
 from . import literal
-from .cases import DEVICES, EXACT, LAYOUTS, assert_same_with_gradients, leaf, random_rois
+from .cases import EXACT, LAYOUTS, assert_same_with_gradients, leaf, random_rois
+from .marks import DEVICES
 
 SETTINGS = [(gate, pool) for gate in ('spatial', 'channel', None) for pool in ('max', 'avg')]
 BOTH = [ops.regionlet_pool, ops.regionlet_pool_reference]

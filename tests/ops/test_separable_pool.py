@@ -9,7 +9,8 @@ from mmdet_regionlets import ops
 from mmdet_regionlets.ops.roi_align import roi_align_torchvision
 
 from . import literal
-from .cases import DEVICES, LAYOUTS, assert_same_with_gradients, leaf, one_level, random_rois
+from .cases import LAYOUTS, assert_same_with_gradients, leaf, one_level, random_rois
+from .marks import DEVICES
 
 BOTH = [ops.separable_pool, ops.separable_pool_reference]
 SIZES = st.tuples(st.integers(1, 7), st.integers(1, 7))

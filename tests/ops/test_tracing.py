@@ -6,7 +6,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from mmdet_regionlets import ops
 
-from .cases import DEVICES, NAMES, leaf, operators, random_rois
+from .cases import NAMES, leaf, operators, random_rois
+from .marks import DEVICES
 
 
 class Recorder(TorchDispatchMode):

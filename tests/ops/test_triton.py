@@ -15,7 +15,7 @@ from torch.testing import assert_close
 from mmdet_regionlets import ops
 from mmdet_regionlets.ops import backends
 
-from .cases import LAYOUTS, NAMES, assert_same_with_gradients, leaf, one_level, operators, random_rois
+from .cases import LAYOUTS, assert_same_with_gradients, leaf, one_level, operators, random_rois
 from .test_nms import soft_nms_by_loops
 from .test_regionlet_pool import BOTH, SETTINGS, case, run
 from .test_separable_pool import windows
@@ -83,24 +83,6 @@ def test_separable_pool_equals_the_reference(shape, bins, lengths, terms, determ
     y, x = (ops.Windows(*(tensor.to(DEVICE) for tensor in axis)) for axis in (y, x))
     outputs = (function(sources, y, x) for function in (ops.separable_pool, ops.separable_pool_reference))
     assert_same_with_gradients(*outputs, [*maps, y.weights, x.weights])
-
-
-@pytest.mark.parametrize('dtype', [torch.float32, torch.float16, torch.bfloat16])
-@pytest.mark.parametrize('name', NAMES)
-def test_each_operator_in_each_precision_equals_numba_in_float64(name, dtype, monkeypatch):
-    def results(batch):
-        function, others = operators(batch.requires_grad_())[name]
-        out = function()
-        grad = (torch.arange(out.numel()) % 5 - 2).view(out.shape).to(out)
-        return out, *torch.autograd.grad(out, [batch, *others], grad)
-
-    batch = torch.randn(2, 6, 7, 20).to(dtype)
-    actual = results(batch.to(DEVICE).clone())
-    assert actual[0].dtype == actual[1].dtype == dtype
-    monkeypatch.setitem(backends.BACKENDS, 'cpu', 'cpu')
-    for ours, exact in zip(actual, results(batch.double()), strict=True):
-        rounding = max(2 * torch.finfo(dtype).eps, 1e-5)
-        assert_close(ours.cpu().double(), exact, rtol=0, atol=rounding * exact.abs().max().item())
 
 
 def test_the_deterministic_backward_does_not_depend_on_the_order_of_rois():
@@ -182,16 +164,12 @@ def test_soft_nms_equals_a_plain_loop(method, count, floor):
     assert_close(decayed.tolist(), list(expected.values()))
 
 
-@pytest.mark.skipif(DEVICE != 'cuda', reason='no GPU')
-@pytest.mark.parametrize('name', NAMES)
-def test_no_operator_waits_for_the_gpu(name):
-    function, _ = operators(leaf(2, 6, 7, 20, device=DEVICE, dtype=torch.float32))[name]
-    function().sum().backward()  # Compiles.
-    torch.cuda.set_sync_debug_mode('error')
-    try:
-        function().sum().backward()
-    finally:
-        torch.cuda.set_sync_debug_mode('default')
+def test_the_device_tests_need_only_pytorch_torchvision_and_triton():
+    absent = 'numba', 'pytest', 'hypothesis', 'mmdet', 'mmcv', 'mmengine'
+    code = f'import sys, unittest; sys.modules.update(dict.fromkeys({absent})); import benchmarks.operators; '
+    code += "unittest.main('tests.ops.test_device', argv=['', '-k', 'nms'])"
+    done = subprocess.run([sys.executable, '-c', code], cwd=Path(__file__).parents[2], capture_output=True, text=True)
+    assert done.returncode == 0 and 'Ran 1 test' in done.stderr, done.stderr[-3000:]
 
 
 @pytest.mark.parametrize('architecture', [80, 90])
