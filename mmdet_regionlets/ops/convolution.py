@@ -68,6 +68,7 @@ class _Convolution(torch.autograd.Function):
             ready = packed[form]
         elif ctx.winograd:
             ready = ctx.winograd.transform_weight(weight, keep=packed is not None).mT
+            ready = ready if packed is None else ready.contiguous()
         else:
             ready = weight if packed is None else onednn._reorder_convolution_weight(weight, *settings, x.shape)
         if packed is not None:

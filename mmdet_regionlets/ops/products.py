@@ -1,4 +1,4 @@
-"""Float32 matrix products on the faster of PyTorch's two libraries.
+"""Float32 matrix products at the CPU's full speed.
 
 PyTorch sends them to MKL, which uses AVX-512 only on Intel's CPUs. On the others that have it, oneDNN is
 twice as fast.
@@ -12,24 +12,24 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .backends import backend
+from .backends import backend, kernels
 
 _CPU_INFO = Path('/proc/cpuinfo')
-ONEDNN_WINS = (
+MKL_IS_SLOW = (
     torch.backends.mkldnn.is_available()
     and torch.backends.cpu.get_cpu_capability() == 'AVX512'
     and 'AuthenticAMD' in (_CPU_INFO.read_text() if _CPU_INFO.exists() else platform.processor())
 )
 
 
-def _use_onednn(a: Tensor, b: Tensor) -> bool:
+def _avoids_mkl(a: Tensor, b: Tensor) -> bool:
     plain = a.dtype == b.dtype == torch.float32 and backend(a) == 'cpu' and not torch.is_autocast_enabled('cpu')
-    return ONEDNN_WINS and plain and bool(torch.backends.mkldnn.enabled and a.numel() and b.numel())
+    return MKL_IS_SLOW and plain and bool(torch.backends.mkldnn.enabled and a.numel() and b.numel())
 
 
 def product(a: Tensor, b: Tensor) -> Tensor:
     """``a @ b`` for matrices, with no gradient."""
-    if not _use_onednn(a, b) or a.shape[1] != len(b):
+    if not _avoids_mkl(a, b) or a.shape[1] != len(b):
         return a @ b
     if not a.is_contiguous() and a.numel() > b.numel():  # oneDNN copies a transposed first factor.
         return product(b.T.contiguous(), a.T).T.contiguous()
@@ -39,16 +39,14 @@ def product(a: Tensor, b: Tensor) -> Tensor:
 
 def batched_product(a: Tensor, b: Tensor, out: Tensor, add: bool = False) -> Tensor:
     """Write or ``add`` ``a @ b`` to ``out``. All are stacks of matrices."""
-    if not _use_onednn(a, b):
-        return out.baddbmm_(a, b, beta=int(add))
-    for left, right, target in zip(a, b, out, strict=True):
-        (target.add_ if add else target.copy_)(product(left, right))
-    return out
+    if _avoids_mkl(a, b) and (own := kernels('products', a)).fits(a, b, out):  # oneDNN has no call for a stack.
+        return own.multiply(a, b, out, add)
+    return out.baddbmm_(a, b, beta=int(add))
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """``F.linear``."""
-    if x.ndim != 2 or not _use_onednn(x, weight):
+    if x.ndim != 2 or not _avoids_mkl(x, weight):
         return F.linear(x, weight, bias)
     return _Linear.apply(x, weight, bias)
 

@@ -13,7 +13,7 @@ def library(request):
     if request.param and not torch.backends.mkldnn.is_available():
         pytest.skip('no oneDNN')
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(products, 'ONEDNN_WINS', request.param)
+        patch.setattr(products, 'MKL_IS_SLOW', request.param)
         yield
 
 
