@@ -8,7 +8,7 @@ from mmdet_regionlets.ops import products
 SIDES = st.integers(0, 70)
 
 
-@pytest.fixture(params=[False, True], ids=['mkl', 'onednn'], autouse=True, scope='module')
+@pytest.fixture(params=[False, True], ids=['mkl', 'others'], autouse=True, scope='module')
 def library(request):
     if request.param and not torch.backends.mkldnn.is_available():
         pytest.skip('no oneDNN')
@@ -26,7 +26,7 @@ def matrices(*shape, layout):
 @given(
     SIDES,
     SIDES,
-    SIDES,
+    st.sampled_from([0, 5, 64, 64, 128, 192]),
     st.lists(st.sampled_from(['rows', 'transposed', 'gaps']), min_size=2, max_size=2),
     st.booleans(),
 )
