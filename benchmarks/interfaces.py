@@ -46,6 +46,7 @@ def write_stock(run: str, folder: Path) -> str:
     stock = dict(
         model=model,
         default_scope='mmdet',
+        visualizer=dict(type='DetLocalVisualizer', name='visualizer'),
         train_dataloader=dict(cfg.train_dataloader, dataset=dict(data, pipeline=cfg.train_dataloader.dataset.pipeline)),
         test_dataloader=dict(dataset=dict(data, pipeline=cfg.test_dataloader.dataset.pipeline)),
         train_cfg=dict(type='IterBasedTrainLoop', max_iters=1),
