@@ -1,5 +1,6 @@
 """The two entries that must not import MMDetection, as ``import mmdet_regionlets`` does."""
 
+import gc
 import importlib.util
 import os
 import sys
@@ -12,10 +13,18 @@ def command() -> int:
     """The ``regionlets`` command. Verbs that need the models register them when they run."""
     global registration_deferred
     registration_deferred = True
+    gc.disable()  # Until the verb is imported; see `imported`.
     from mmdet_regionlets.cli import main
 
     sys.stdout.reconfigure(errors='backslashreplace')  # type: ignore[union-attr]  # Names that the terminal lacks.
     return main()
+
+
+def imported() -> None:
+    """Exempt the command's modules from garbage collection, which would walk them again and again, for a second."""
+    if registration_deferred and not gc.isenabled():
+        gc.freeze()
+        gc.enable()
 
 
 def ext_spec() -> ModuleSpec | None:

@@ -30,7 +30,7 @@ def serve(make: Callable[..., Work]) -> None:
 
 
 def _ask(worker: subprocess.Popen) -> list:
-    time.sleep(0.05)  # The previous worker's threads spin for a moment.
+    time.sleep(0.3)  # The previous worker's OpenMP threads spin for up to 0.2 seconds.
     print(file=worker.stdin, flush=True)
     return json.loads(worker.stdout.readline() or sys.exit(f'{worker.args} failed'))
 

@@ -9,6 +9,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+import _regionlets_boot
+
 from . import __version__
 from .errors import UserError
 from .run_folder import SHOWN_SCORE, new_folder
@@ -122,16 +124,21 @@ def _parser() -> _Parser:
     return parser
 
 
+def _verb(module: str, name: str) -> Callable[..., Any]:
+    function = getattr(importlib.import_module(f'.{module}', __package__), name)
+    _regionlets_boot.imported()
+    return function
+
+
 def _call(module: str, name: str) -> Callable[..., None]:
     def run(**arguments: Any) -> None:
-        getattr(importlib.import_module(f'.{module}', __package__), name)(**arguments)
+        _verb(module, name)(**arguments)
 
     return run
 
 
 def _predict(out: str | None, **arguments: Any) -> bool:
-    from .apis.prediction import predict
-
+    predict = _verb('apis.prediction', 'predict')
     folder = Path(out) if out else new_folder(Path('work_dirs', 'predict'))
     try:
         results = predict(out=folder, **arguments)
@@ -145,9 +152,7 @@ def _predict(out: str | None, **arguments: Any) -> bool:
 
 
 def _check(data: str, exif: str | None, json: bool) -> bool:
-    from .apis.checking import check
-
-    report = check(data, exif)
+    report = _verb('apis.checking', 'check')(data, exif)
     _print_json(report) if json else _print_check(report)
     return any(problem['severity'] == 'error' for problem in report['problems'])
 
@@ -175,9 +180,7 @@ def _print_check(report: dict[str, Any]) -> None:
 
 
 def _zoo(zoo: str | None, json: bool) -> None:
-    from .apis.listing import list_zoo
-
-    entries = list_zoo(zoo)
+    entries = _verb('apis.listing', 'list_zoo')(zoo)
     if json:
         _print_json(entries)
         return
