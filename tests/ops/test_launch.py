@@ -8,7 +8,8 @@ import torch
 from mmdet_regionlets import ops
 from mmdet_regionlets.ops.cpu import launch
 
-from .cases import one_level, random_rois
+from . import literal
+from .cases import assert_same_with_gradients, leaf, one_level, random_rois
 
 
 @pytest.fixture
@@ -43,6 +44,15 @@ def test_kernels_run_in_forked_loaders(two_threads):
         [0, 1], num_workers=2, collate_fn=pool, multiprocessing_context='fork', timeout=60
     )
     assert [torch.equal(out, expected) for out in loader] == [True, True]
+
+
+@pytest.mark.parametrize('count', [1, 20])
+@pytest.mark.parametrize('channels', [50, 96, 128])
+def test_two_tasks_share_a_backward_pass_with_or_without_maps_of_their_own(two_threads, count, channels):
+    batch, rois, mixture = leaf(2, channels, 9, 11), random_rois(count, 2, 11, 9), leaf(count, 2)
+    filters = literal.bank_filters((4, 8), (2,), (1, 1), True)
+    ours = ops.gaussian_bank_pool(*one_level(batch, rois, 1), (3, 2), filters, mixture)
+    assert_same_with_gradients(ours, literal.gaussian_bank(batch, rois, 1, (3, 2), filters, mixture), [batch, mixture])
 
 
 def test_ops_import_without_mmdetection():

@@ -103,10 +103,11 @@ def _backward(
     y_starts: ndarray, y_weights: ndarray, x_starts: ndarray, x_weights: ndarray, grad_out: ndarray,
     grad_cells: ndarray, grad_y: ndarray, grad_x: ndarray,
 ) -> None:  # fmt: skip
-    _, height, width, channels = grad_cells.shape
-    _, rows, columns, _ = grad_out.shape
+    """``cells`` and ``grad_cells`` are split by channel into one block, or one for each task."""
+    blocks, _, height, width, depth = grad_cells.shape
+    _, rows, columns, channels = grad_out.shape
     first, last = channel_share(task, tasks, channels)
-    own, pitch = last - first, width * channels
+    own, pitch, base = last - first, width * depth, first if blocks == 1 else task * grad_cells[0].size
     y_spans, x_spans, offsets, taps = _buffers(y_weights, x_weights)
     line, grad_line = scratch(width * own, cells), scratch(width * own, cells)
     for r in rois:
@@ -120,19 +121,19 @@ def _backward(
                     count = _list_taps(x_weights[r, t, j], x_spans[j], (x_starts[r, j] - low) * own, own, offsets, taps)
                     for c in range(0, own, LANES):
                         _spread(grad_line, c, offsets, taps, count, load(grad_out, bins + j * channels + c))
-                origin = (images[r] * height + y_starts[r, i]) * pitch + low * channels + first
+                origin = (images[r] * height + y_starts[r, i]) * pitch + low * depth + base
                 if grad_y.size:
                     for n in range(y_spans[i, 0], y_spans[i, 1]):
                         for x in range(high - low):
-                            at = origin + n * pitch + x * channels
+                            at = origin + n * pitch + x * depth
                             grad_y[task, r, t, i, n] += _product(cells, at, grad_line, x * own, own)
                 count = _list_taps(y_weights[r, t, i], y_spans[i], origin, pitch, offsets, taps)
                 for x in range(high - low):
                     for c in range(0, own, LANES):
-                        _spread(grad_cells, x * channels + c, offsets, taps, count, load(grad_line, x * own + c))
+                        _spread(grad_cells, x * depth + c, offsets, taps, count, load(grad_line, x * own + c))
                         store(grad_line, x * own + c, full(cells, 0))
                         if grad_x.size:
-                            store(line, x * own + c, _weigh(cells, x * channels + c, offsets, taps, count))
+                            store(line, x * own + c, _weigh(cells, x * depth + c, offsets, taps, count))
                 if grad_x.size:
                     for j in range(columns):
                         for n in range(x_spans[j, 0], x_spans[j, 1]):
@@ -152,6 +153,10 @@ def forward(
     return launch.crop_lanes(out, maps[0])
 
 
+def _split(cells: Tensor, blocks: int) -> Tensor:
+    return cells.unflatten(3, (blocks, -1)).movedim(3, 0).contiguous()
+
+
 def backward(
     grad: Tensor, maps: list[Tensor], levels: Tensor, images: Tensor,
     y_starts: Tensor, y_weights: Tensor, x_starts: Tensor, x_weights: Tensor, y_learns: bool, x_learns: bool,
@@ -163,6 +168,11 @@ def backward(
     grad_y = grad.new_zeros(tasks, *(y_weights.shape if y_learns else (0, 0, 0, 0)))
     grad_x = grad.new_zeros(tasks, *(x_weights.shape if x_learns else (0, 0, 0, 0)))
     for level, rois in launch.rois_by_level(maps, levels, images):
-        cells = launch.to_cells(maps[level], grad) if y_learns or x_learns else grad_maps[level]  # Else never read.
-        launch.run(_backward, tasks, cells, rois, *shared, grad, grad_maps[level], grad_y, grad_x)
+        # Tasks that write parts of one cell prefetch each other's lines. With many RoIs, copying the map costs less.
+        busy = len(rois) * y_weights[0, ..., 0].numel() * x_starts.shape[1] > 2 * maps[level][:, 0].numel()
+        blocks = tasks if busy and grad.shape[-1] % (tasks * LANES) == 0 else 1
+        target = _split(grad_maps[level], blocks)
+        cells = _split(launch.to_cells(maps[level], grad), blocks) if y_learns or x_learns else target  # Or never read.
+        launch.run(_backward, tasks, cells, rois, *shared, grad, target, grad_y, grad_x)
+        grad_maps[level] = target.movedim(0, 3).flatten(3)
     return [grad_y.sum(0), grad_x.sum(0), *map(launch.crop_lanes, grad_maps, maps)]
