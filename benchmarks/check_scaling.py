@@ -1,6 +1,7 @@
 """`regionlets check` on 10,000 and 100,000 generated images: python -m benchmarks.check_scaling"""
 
 import io
+import os
 import subprocess
 import sys
 import tempfile
@@ -37,6 +38,7 @@ def main() -> None:
     for count in (10_000, 100_000):
         with tempfile.TemporaryDirectory() as root:
             write_folders(Path(root), count)
+            os.sync()  # Or the disk is still busy with them.
             for kind, own in seconds.items():
                 start = time.perf_counter()
                 command = [Path(sys.executable).with_name('regionlets'), 'check', Path(root, kind)]
