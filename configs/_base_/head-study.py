@@ -12,6 +12,6 @@ rpn_schedule = dict(epochs=4, batch_size=2, optim_wrapper=dict(optimizer=dict(ty
 schedule = dict(
     epochs=4,
     batch_size=4,
-    optim_wrapper=dict(optimizer=dict(type='SGD', lr=0.02, momentum=0.9, weight_decay=5e-4, fused=True)),
+    optim_wrapper=dict(optimizer=dict(type='SGD', lr=0.01, momentum=0.9, weight_decay=5e-4, fused=True)),
 )
 test_proposals = 100
