@@ -1,6 +1,8 @@
 """Gap: mmengine selects a CUDA device for every process, whatever the backend."""
 
+import atexit
 import datetime
+import gc
 import os
 
 import torch
@@ -30,6 +32,14 @@ def join_processes(launcher: str, dist_cfg: dict) -> None:
     for ours, theirs in zip(_VARIABLES['pytorch'], _VARIABLES[launcher], strict=True):
         os.environ[ours] = os.environ[theirs]
     torch.distributed.init_process_group('gloo', timeout=datetime.timedelta(seconds=dist_cfg.get('timeout', 1800)))
+    atexit.register(_leave)
+
+
+def _leave() -> None:
+    """End gloo's threads. One that frees a tensor while Python shuts down aborts the process."""
+    gc.collect()  # A finished runner's model still holds the group.
+    if dist.is_distributed():
+        torch.distributed.destroy_process_group()
 
 
 def wrap_on_cpu(model: torch.nn.Module, find_unused_parameters: bool) -> torch.nn.Module:

@@ -80,6 +80,9 @@ class _Convolution(torch.autograd.Function):
             if residual is not None and residual.shape != (len(x), len(weight), *x.shape[2:]):
                 raise ValueError(f'a residual of shape {tuple(residual.shape)} does not fit the output')
             out = ctx.winograd.convolve(x, ready, geometry.dilation[0], bias, residual, relu)
+        elif residual is not None and residual.is_contiguous():  # It has both layouts, which PyTorch 2.10 mistakes.
+            out = onednn._convolution_pointwise(x, ready, bias, *settings, 'none', [], '').add_(residual)
+            late = relu
         elif residual is None:
             out = onednn._convolution_pointwise(x, ready, bias, *settings, activation or 'none', [], '')
         else:

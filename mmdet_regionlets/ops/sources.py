@@ -41,7 +41,7 @@ class Sources(NamedTuple):
     def largest(self, *axes: int) -> int:
         """The greatest height (axis 0) or width (1) of a map."""
         sides: list[Any] = [feature_map.shape[2 + axis] for feature_map in self.maps for axis in axes]
-        return functools.reduce(torch.sym_max, sides)
+        return functools.reduce(max, sides)  # In pairs, which tracers keep symbolic.
 
     def check(self, rois: int) -> None:
         """The kernels do not check their offsets, so shapes are checked here."""
