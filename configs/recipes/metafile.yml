@@ -5,6 +5,11 @@ Models:
   - Name: regionlets-small
     In Collection: recipes
     Config: configs/recipes/regionlets-small.py
+    Measured:
+      - Protocol: BCCD test
+        Metrics:
+          mAP50: 92.0
+          mAP70: 78.9
   - Name: regionlets-medium
     In Collection: recipes
     Config: configs/recipes/regionlets-medium.py
@@ -14,6 +19,16 @@ Models:
   - Name: roialign-small
     In Collection: recipes
     Config: configs/recipes/roialign-small.py
+    Measured:
+      - Protocol: BCCD test
+        Metrics:
+          mAP50: 92.6
+          mAP70: 80.3
   - Name: regionlets-demo
     In Collection: recipes
     Config: configs/recipes/regionlets-demo.py
+    Measured:
+      - Protocol: generated shapes
+        Metrics:
+          mAP50: 99.6
+          mAP70: 97.7
