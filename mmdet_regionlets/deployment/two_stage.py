@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from .. import ops
 from ..errors import UserError
-from ..models import DecoupledRoIHead
+from ..models import DecoupledRoIHead, TwoPassRoIHead
 
 
 @torch.library.custom_op('mmdet_regionlets::suppress', mutates_args=())
@@ -55,12 +55,12 @@ class TwoStage(nn.Module):
         if not (
             type(detector) is FasterRCNN
             and isinstance(detector.rpn_head, RPNHead)
-            and type(detector.roi_head) in (StandardRoIHead, DecoupledRoIHead)
+            and type(detector.roi_head) in (StandardRoIHead, DecoupledRoIHead, TwoPassRoIHead)
             and detector.rpn_head.use_sigmoid_cls
             and not (detector.roi_head.with_mask or detector.roi_head.bbox_head.custom_cls_channels)
         ):
             name = type(detector).__name__
-            raise UserError(f'export takes a FasterRCNN with a standard or decoupled RoI head, not this {name}')
+            raise UserError(f'export takes a FasterRCNN with a standard, decoupled or two-pass head, not this {name}')
         for module in detector.modules():
             if type(module).__module__.startswith('mmcv.ops'):
                 raise UserError(
@@ -86,6 +86,8 @@ class TwoStage(nn.Module):
     def forward(self, batch: Tensor, size: Tensor, original: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         maps, head, cfg = self.detector.extract_feat(batch), self.detector.roi_head, self.rcnn
         proposals, real = self._propose(maps, size)
+        if isinstance(head, TwoPassRoIHead):
+            proposals = head.refine(maps, F.pad(proposals, (1, 0)))
         found = head._bbox_forward(maps, F.pad(proposals, (1, 0)))
         scores = found['cls_score'].softmax(1)[:, :-1].T
         scores = torch.where(real & (scores > cfg.score_thr) & (scores >= self.min_score), scores, -1)

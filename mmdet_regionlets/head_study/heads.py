@@ -80,10 +80,10 @@ def _relative_time(cache: Cache, head: Head, baseline: Head, numbers: list[int])
     """From the map to scores and deltas. The two take turns, so the ratio holds on a busy machine."""
 
     def seconds(each: Head, index: int) -> float:
-        rois, maps = nn.functional.pad(cache.proposals(index)[: head.count], (1, 0)), each.maps(cache, [index])
+        proposals, maps = InstanceData(bboxes=cache.proposals(index)[: head.count]), each.maps(cache, [index])
         maps[0][0, 0, 0, 0].item()  # Waits for a GPU.
         start = time.perf_counter()
-        each.roi_head._bbox_forward(maps, rois)['cls_score'].sum().item()
+        each.roi_head(maps, [proposals])[0].sum().item()
         return time.perf_counter() - start
 
     return round(float(np.median([seconds(head, index) / seconds(baseline, index) for index in numbers])), 2)

@@ -15,6 +15,7 @@ from .roi_extractors.gaussian import GaussianBankRoIExtractor, GaussianRoIExtrac
 from .roi_extractors.regionlet import RegionletRoIExtractor
 from .roi_extractors.roi_align import RoIAlignExtractor
 from .roi_heads.decoupled import DecoupledRoIHead
+from .roi_heads.two_pass import TwoPassRoIHead
 from .task_modules.fitted_anchors import FittedAnchorGenerator
 
 __all__ = [
@@ -35,4 +36,5 @@ __all__ = [
     'RoIAlignExtractor',
     'ShapeBiasedSmoothL1Loss',
     'TrunkBBoxHead',
+    'TwoPassRoIHead',
 ]

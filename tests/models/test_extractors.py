@@ -155,6 +155,14 @@ def test_the_selection_network_moves_regions_by_a_tenth_of_its_output():
     assert_close(theta, torch.tensor([[[[0.8, 0.1, 0.3], [0, 1, -1]]]]))
 
 
+def test_step_and_descriptor_set_the_selection_networks_output_and_input():
+    module = extractor('regionlets', [16], regions=1, gate=None, step=0.01, descriptor=(2, 3))
+    module.selection.last.bias.data = torch.tensor([-2.0, 1, 3, 0, 0, -30])
+    theta = module.transforms(*one_level(pyramid([16])[0], random_rois(1, 2, 640, 480), 16))
+    assert_close(theta, torch.tensor([[[[0.98, 0.01, 0.03], [0, 1, -0.3]]]]))
+    assert module.selection.hidden[0].in_features == 6 * 2 * 3
+
+
 @pytest.mark.parametrize(('gate', 'shapes'), [(None, []), ('spatial', [(10, 10), (10,)]), ('channel', [(6, 6), (6,)])])
 def test_the_gate_adds_one_layer_and_nothing_else(gate, shapes):
     module, ungated = (extractor('regionlets', [16], gate=kind, density=(2, 5)) for kind in (gate, None))
@@ -198,6 +206,7 @@ def test_naive_extractor_equals_its_literal_form():
         ('regionlets', s)
         for s in (dict(regions=0), dict(density=2.5), dict(gate='none'), dict(pool='mean'), dict(transform='x'))
     ]
+    + [('regionlets', dict(step=-1)), ('regionlets', dict(descriptor=0))]
     + [('bank', dict(gamma=0)), ('bank', dict(indicator='x')), ('bank', dict(scales=[]))],
 )
 def test_bad_settings_are_named(kind, setting):

@@ -13,8 +13,6 @@ from ...errors import UserError
 from ...ops.backends import constant, no_autocast
 from ...ops.sources import finite_boxes
 
-DESCRIPTOR_SIZE = (7, 7)
-
 
 class Footprint(NamedTuple):
     """Where an extractor read for each RoI, in pixels of the network's input."""
@@ -76,16 +74,19 @@ class RoIExtractor(BaseModule, ABC):
         return type(self).cell_footprint is not RoIExtractor.cell_footprint
 
     def forward(self, feats: Sequence[Tensor], rois: Tensor, roi_scale_factor: float | None = None) -> Tensor:
-        sources, boxes, _ = self._locate(feats, rois, roi_scale_factor)
+        sources, boxes, _ = self.locate(feats, rois, roi_scale_factor)
         return self.pool(sources, boxes).contiguous()  # Some stock heads call `view` on it.
 
     def footprint(self, feats: Sequence[Tensor], rois: Tensor) -> Footprint:
-        sources, boxes, strides = self._locate(feats, rois, None)
+        sources, boxes, strides = self.locate(feats, rois)
         found = self.cell_footprint(sources, boxes)
         outlines, points = ((cells + 0.5) * strides[..., None, None] for cells in found[:2])
         return Footprint(outlines, points, found.weights)
 
-    def _locate(self, feats: Sequence[Tensor], rois: Tensor, scale: float | None) -> tuple[ops.Sources, Tensor, Tensor]:
+    def locate(
+        self, feats: Sequence[Tensor], rois: Tensor, scale: float | None = None
+    ) -> tuple[ops.Sources, Tensor, Tensor]:
+        """Each RoI's map, its box in cell coordinates, and its stride."""
         if len(feats) != self.num_inputs or feats[0].shape[1] != self.out_channels:
             raise UserError(
                 f'{type(self).__name__} got {len(feats)} maps of {feats[0].shape[1]} channels, but has '
@@ -95,9 +96,8 @@ class RoIExtractor(BaseModule, ABC):
         size = boxes[:, 2:] - boxes[:, :2]
         octaves = torch.log2(size.prod(1).abs().sqrt() / self.finest_scale + 1e-6)
         levels = octaves.floor().clamp(0, self.num_inputs - 1).long()
-        if (
-            scale := self.box_scale * (1 if scale is None else scale)
-        ) != 1:  # After the level is chosen, as in MMDetection.
+        scale = self.box_scale * (1 if scale is None else scale)
+        if scale != 1:  # After the level is chosen, as in MMDetection.
             boxes = boxes + torch.cat([-size, size], 1) * ((scale - 1) / 2)
         strides = constant(self.featmap_strides, boxes)[levels, None]
         maps = [level.contiguous(memory_format=torch.channels_last) for level in feats]
@@ -105,21 +105,21 @@ class RoIExtractor(BaseModule, ABC):
 
 
 class BoxNetwork(nn.Module):
-    """FC layers from a box's 7x7 RoIAlign feature to a few values, which start at zero.
+    """FC layers from a box's RoIAlign feature of ``size`` to a few values, which start at zero.
 
     The last layer always runs in float32: its output is geometry.
     """
 
-    def __init__(self, channels: int, hidden: Sequence[int], outputs: int) -> None:
+    def __init__(self, channels: int, hidden: Sequence[int], outputs: int, size: tuple[int, int] = (7, 7)) -> None:
         super().__init__()
-        widths = [channels * DESCRIPTOR_SIZE[0] * DESCRIPTOR_SIZE[1], *hidden]
+        self.size, widths = size, [channels * size[0] * size[1], *hidden]
         self.hidden = nn.ModuleList(map(nn.Linear, widths, widths[1:]))
         self.last = nn.Linear(widths[-1], outputs)
         nn.init.zeros_(self.last.weight)
         nn.init.zeros_(self.last.bias)
 
     def forward(self, sources: ops.Sources, boxes: Tensor) -> Tensor:
-        x = ops.roi_align(sources, boxes, DESCRIPTOR_SIZE).movedim(1, -1).flatten(1)  # Channels last: no copy.
+        x = ops.roi_align(sources, boxes, self.size).movedim(1, -1).flatten(1)  # Channels last: no copy.
         for layer in self.hidden:
             x = layer(x).relu_()
         with no_autocast(x):

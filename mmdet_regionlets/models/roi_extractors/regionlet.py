@@ -14,7 +14,6 @@ from .base import BoxNetwork, Footprint, RoIExtractor, positive_pair
 
 # The entries of the flattened 3x3 transform that are learned.
 _LEARNED = {'affine': slice(0, 6), 'offset': slice(2, 6, 3), 'projective': slice(0, 8)}
-_STEP = 0.1  # Scales the selection network's output, which calms the regions with no optimizer setting.
 
 
 @MODELS.register_module()
@@ -28,6 +27,8 @@ class RegionletRoIExtractor(RoIExtractor):
         gate: ``'spatial'``, ``'channel'`` or None.
         pool: ``'max'`` or ``'avg'``.
         hidden_channels: The width of the region selection network.
+        descriptor: The size of the RoIAlign feature that it reads.
+        step: Scales its output, which calms the regions with no optimizer setting.
     """
 
     def __init__(
@@ -40,6 +41,8 @@ class RegionletRoIExtractor(RoIExtractor):
         gate: str | None = 'spatial',
         pool: str = 'max',
         hidden_channels: int = 256,
+        descriptor: int | Sequence[int] = 7,
+        step: float = 0.1,
         **kwargs: Any,
     ) -> None:
         super().__init__(out_channels, featmap_strides, positive_pair('regions', regions), **kwargs)
@@ -50,10 +53,14 @@ class RegionletRoIExtractor(RoIExtractor):
         ):
             if value not in choices:
                 raise UserError(f'{name} must be one of {choices}, not {value!r}')
+        if not isinstance(step, int | float) or not 0 <= step < 100:
+            raise UserError(f'step must be a number from 0 to 100, not {step!r}')
         self.density: tuple[int, int] = positive_pair('density', density)
-        self.transform, self.gate, self.pooling = transform, gate, pool
+        self.transform, self.gate, self.pooling, self.step = transform, gate, pool, step
         values = self.output_size[0] * self.output_size[1] * len(range(9)[_LEARNED[transform]])
-        self.selection = BoxNetwork(out_channels, [hidden_channels] * 2, values)
+        self.selection = BoxNetwork(
+            out_channels, [hidden_channels] * 2, values, positive_pair('descriptor', descriptor)
+        )
         width = self.density[0] * self.density[1] if gate == 'spatial' else out_channels
         self.gate_fc = nn.Linear(width, width) if gate else None
 
@@ -62,7 +69,7 @@ class RegionletRoIExtractor(RoIExtractor):
         learned = _LEARNED[self.transform]
         theta = grid_transforms(*self.output_size, boxes).flatten(1).repeat(boxes.shape[0], 1, 1)
         start = theta[..., learned]
-        theta[..., learned] = bound(start + _STEP * self.selection(sources, boxes).view_as(start))
+        theta[..., learned] = bound(start + self.step * self.selection(sources, boxes).view_as(start))
         return theta.unflatten(2, (3, 3))[:, :, : 3 if self.transform == 'projective' else 2]
 
     def pool(self, sources: ops.Sources, boxes: Tensor) -> Tensor:
