@@ -5,12 +5,17 @@ Needs no MMDetection. Compiled mmcv joins the peers where it is installed.
 
 import argparse
 from collections.abc import Callable, Iterator
+from itertools import chain
 
 import torch
+import torch.nn.functional as F
 import torchvision
 from torch import Tensor
 
 from mmdet_regionlets import ops
+from mmdet_regionlets.ops.intervals import interval_targets, likeliest_interval
+from mmdet_regionlets.ops.position_sensitive import deformable_part_pool, deformable_ps_pool, ps_roi_align
+from mmdet_regionlets.ops.recurrence import four_way_irnn
 from mmdet_regionlets.ops.regions import grid_points, grid_transforms, region_points
 from tests.ops import literal
 
@@ -101,6 +106,51 @@ def contests(count: int, channels: int, height: int, width: int, device: str) ->
     yield 'deformable-conv', contenders, [*maps, offsets, weight]
 
 
+def comparison_contests(count: int, channels: int, height: int, width: int, device: str) -> Iterator[Contest]:
+    """The operators of the comparison detectors, for 20 classes. Only the first has a compiled peer."""
+    rois = random_rois(count, width * STRIDE, height * STRIDE, device)
+    first, boxes = rois[:, 0].long(), ops.to_cell_coordinates(rois[:, 1:], STRIDE)
+    plain = torch.randn(1, 49 * 25, height, width, device=device, requires_grad=True)
+    last = plain.detach().contiguous(memory_format=torch.channels_last).requires_grad_()
+    sources, maps = ops.Sources([last], first, first), [plain, last]
+
+    def theirs(rois: Tensor) -> Tensor:
+        return torchvision.ops.ps_roi_align(plain, rois, SIZE, 1 / STRIDE, 0)
+
+    yield (
+        'ps-roi-align',
+        {'ours': lambda: ps_roi_align(sources, boxes, SIZE), 'torchvision': lambda: theirs(rois)},
+        maps,
+    )
+
+    shifts, part = [-1, -0.5, 0, 0.5, 1], (rois[:, 3:] - rois[:, 1:3]) / 7
+    tried = torch.cartesian_prod(*[rois.new_tensor(shifts)] * 2)
+    moved, costs = rois + F.pad((tried[:, None] * part).repeat(1, 1, 2), (1, 0)), 0.3 * tried.square().sum(1)
+    contenders = {
+        'ours': lambda: deformable_part_pool(sources, boxes, SIZE, 21, shifts, 0.3)[0],
+        'torchvision': lambda: (theirs(moved.flatten(0, 1)).view(25, -1) - costs[:, None]).max(0).values,
+    }
+    yield 'part-pool', contenders, maps
+
+    moves = (0.05 * torch.randn(count, 49, 25, 2, device=device)).requires_grad_()
+    contenders = {
+        'ours': lambda: deformable_ps_pool(sources, boxes, SIZE, moves, 4),
+        'torchvision, bins fixed': lambda: torchvision.ops.ps_roi_align(plain, rois, SIZE, 1 / STRIDE, 4),
+    }
+    yield 'deformable-ps-pool', contenders, [*maps, moves]
+
+    states = torch.randn(1, height, width, channels, device=device).movedim(3, 1).requires_grad_()
+    yield 'irnn', {'ours': lambda: four_way_irnn(states), 'loop': lambda: literal.four_way_irnn(states)}, [states]
+
+    logits, ends = torch.randn(count, 2, 3, 28, device=device), torch.combinations(torch.arange(29, device=device))
+    table = interval_targets(ends / 28, 28).flatten(1).T.float()
+    contenders = {
+        'ours': lambda: likeliest_interval(logits),
+        'all intervals': lambda: ends[(logits.flatten(2) @ table).argmax(2)] / 28,
+    }
+    yield 'interval', contenders, []
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument('--sweep', action='store_true', help='other sizes, in place of the main one')
@@ -112,7 +162,7 @@ def main() -> None:
     print(hardware(args.device))
     print_header('operator', 'RoIs, map', *CONTEST_HEADER)
     for shape in SWEEP if args.sweep else [MAIN]:
-        for name, contenders, inputs in contests(*shape, args.device):
+        for name, contenders, inputs in chain(contests(*shape, args.device), comparison_contests(*shape, args.device)):
             for cells in contest(contenders, inputs, args.seconds) if name in (args.only or [name]) else []:
                 print_row(name, '{}, {}x{}x{}'.format(*shape), *cells)
 

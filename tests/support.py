@@ -53,6 +53,10 @@ def sample(boxes, size=(96, 128)):
     return DetDataSample(metainfo=meta, gt_instances=truth)
 
 
+def proposed(*images):
+    return [InstanceData(bboxes=torch.tensor(boxes).float().view(-1, 4)) for boxes in images]
+
+
 def options(settings):
     return ['--cfg-options', *(f'{key}={value}'.replace(' ', '') for key, value in settings.items())]
 

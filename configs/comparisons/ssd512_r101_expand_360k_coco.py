@@ -1,27 +1,11 @@
 _base_ = [
-    '../_base_/models/ssd512_vgg16.py',
+    '../_base_/models/ssd512_r101.py',
     '../_base_/datasets/coco-trainval.py',
     '../_base_/schedules/120k.py',
     '../_base_/runtime.py',
 ]
 
-model = dict(
-    backbone=dict(
-        _delete_=True,
-        type='ResNet',
-        depth=101,
-        strides=(1, 2, 2, 1),
-        dilations=(1, 1, 1, 2),
-        out_indices=(1, 3),
-        init_cfg=dict(type='Pretrained', checkpoint='hf://timm/resnet101.tv_in1k'),
-    ),
-    neck=dict(in_channels=(512, 2048), out_channels=(512, 2048, 512, 256, 256, 256, 256), l2_norm_scale=None),
-    bbox_head=dict(
-        num_classes=80,
-        in_channels=(512, 2048, 512, 256, 256, 256, 256),
-        anchor_generator=dict(basesize_ratio_range=(0.1, 0.9)),
-    ),
-)
+model = dict(bbox_head=dict(num_classes=80, anchor_generator=dict(basesize_ratio_range=(0.1, 0.9))))
 train_dataloader = dict(
     batch_size=32,
     dataset=dict(

@@ -1,5 +1,6 @@
 """Training and testing. Importing this registers everything that the package adds to MMDetection."""
 
+from .. import comparisons as comparisons
 from .. import models as models
 from ..compat import config_bases as config_bases
 from ..compat import cpu_amp as cpu_amp

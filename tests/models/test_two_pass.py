@@ -3,12 +3,11 @@ import math
 import pytest
 import torch
 from mmengine.config import ConfigDict
-from mmengine.structures import InstanceData
 from torch.testing import assert_close
 
 from mmdet_regionlets import UserError
 
-from ..support import build, sample, shake, zoo_config
+from ..support import build, proposed, sample, shake, zoo_config
 
 
 def head_of(kind='TwoPassRoIHead', **settings):
@@ -17,10 +16,6 @@ def head_of(kind='TwoPassRoIHead', **settings):
     model.roi_head.bbox_head.update(in_channels=8, trunk=dict(type='FCTrunk', out_channels=8))
     model.roi_head.update(type=kind, **settings)
     return build(**model.roi_head, train_cfg=model.train_cfg.rcnn, test_cfg=ConfigDict(model.test_cfg.rcnn))
-
-
-def proposed(*images):
-    return [InstanceData(bboxes=torch.tensor(boxes).float().view(-1, 4)) for boxes in images]
 
 
 def test_the_second_pass_is_the_standard_head_on_the_moved_boxes():

@@ -4,6 +4,7 @@ import torch
 from torch.testing import assert_close
 
 from mmdet_regionlets import ops
+from mmdet_regionlets.ops.position_sensitive import deformable_part_pool, ps_roi_align
 
 LAYOUTS = [torch.contiguous_format, torch.channels_last]
 EXACT = dict(atol=1e-10, rtol=0)
@@ -53,6 +54,8 @@ def operators(batch):
         'naive': (lambda: ops.gaussian_pool(sources, boxes, (1, 3), (0.1, 1), True), []),
         'bank': (lambda: ops.gaussian_bank_pool(sources, boxes, (1, 3), filters, mixture), [mixture]),
         'deformable-pool': (lambda: ops.deformable_roi_pool(sources, boxes, moves / 5, 2), [moves]),
+        'position-sensitive': (lambda: ps_roi_align(sources, boxes, (1, 2)), []),
+        'parts': (lambda: deformable_part_pool(sources, boxes, (2, 1), 2, [0.0, 1.0], 0.3)[0], []),
         'deformable-conv': (
             lambda: ops.deformable_conv(batch, offsets, kernel.to(batch), (7, 10), (0, 0), (1, 1)),
             [offsets, kernel],

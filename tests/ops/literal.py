@@ -70,3 +70,14 @@ def gaussian_bank(batch, rois, stride, size, filters, mixture):
         filtered = F.conv2d(batch, bell.expand(channels, 1, 7, 7), padding=3, groups=channels)
         out = out + share[:, None, None, None] * roi_align(filtered, rois, size, 1 / stride, 0, aligned=True)
     return out
+
+
+def four_way_irnn(batch):
+    """One step at a time."""
+    sweeps = []
+    for axis, order in ((3, 1), (3, -1), (2, 1), (2, -1)):
+        states = [0]
+        for line in batch.unbind(axis)[::order]:
+            states.append((states[-1] + line).relu())
+        sweeps.append(torch.stack(states[1:][::order], axis))
+    return torch.cat(sweeps, 1)

@@ -9,6 +9,7 @@ import pytest
 import torch
 from mmdet.registry import DATASETS
 from mmengine.dataset import pseudo_collate
+from mmengine.logging import MessageHub
 from mmengine.structures import InstanceData
 
 import mmdet_regionlets
@@ -62,6 +63,7 @@ def test_builds_steps_and_predicts(name, real_data):
         if hasattr(module, 'norm3'):
             torch.nn.init.constant_(module.norm3.weight, 0.1)
     train, test = (pseudo_collate([DATASETS.build(cfg[f'{role}_dataloader'].dataset)[1]]) for role in ('train', 'test'))
+    MessageHub.get_current_instance().update_info('iter', 0)  # YOLOv2's image size follows the step.
     loss, parts = model.parse_losses(model(**model.data_preprocessor(train, True), mode='loss'))
     loss.backward()
     assert all(value.isfinite() for value in parts.values()) and loss > 0

@@ -27,6 +27,11 @@ TEST = {
     'COCO17 test-dev': ('coco image_info_test-dev2017', 'CocoMetric'),
 }
 BACKBONES = {'ResNet101': 'ResNet-101', 'ResNet18': 'ResNet-18', 'VGG16': 'VGG16', 'SSDVGG16': 'VGG16'}
+# Where a table's backbone is not the cited paper's. Each of these rows has a note.
+AS_CITED = {
+    **dict.fromkeys(['regionlets/4/ssd', 'regionlets/4/ion', 'regionlets/4/locnet'], 'VGG16'),
+    **dict.fromkeys(['regionlets/3/r-fcn-07', 'regionlets/3/r-fcn-0712'], 'ResNet-101'),
+}
 
 
 @pytest.fixture(scope='module')
@@ -35,9 +40,9 @@ def rows(real_data):
     if not (path := real_data.parent / 'tables.csv').exists():
         pytest.skip('tables.csv is not beside REGIONLETS_TEST_DATA')
     with path.open() as file:
-        wanted = [row for row in csv.DictReader(file) if row['kind'] in ('own', 'mmdet')]
+        wanted = [row for row in csv.DictReader(file) if row['kind'] != 'cited']
     listed = [(key, entry) for entry in mmdet_regionlets.list_zoo('') for key in entry['table_rows']]
-    assert sorted(key for key, _ in listed) == sorted(row['id'] for row in wanted) and len(wanted) == 57
+    assert sorted(key for key, _ in listed) == sorted(row['id'] for row in wanted) and len(wanted) == 70
     return [(row, dict(listed)[row['id']]) for row in wanted]
 
 
@@ -59,18 +64,28 @@ def test_data_backbone_and_nms(rows):
         assert data_of(cfg, 'train') == TRAIN[row['train']], row
         assert (*data_of(cfg, 'test'), cfg.test_evaluator.type) == TEST[row['test']], row
         assert not set(data_of(cfg, 'val')) & set(data_of(cfg, 'train')), row
-        if row['backbone'] != 'not stated' and row['id'] != 'regionlets/4/ssd':  # That row has a note.
-            assert BACKBONES[cfg.model.backbone.type + str(cfg.model.backbone.get('depth', ''))] == row['backbone'], row
+        if row['backbone'] != 'not stated':
+            expected = AS_CITED.get(row['id'], row['backbone'])
+            assert BACKBONES[cfg.model.backbone.type + str(cfg.model.backbone.get('depth', ''))] == expected, row
         nms = cfg.model.test_cfg.get('rcnn', cfg.model.test_cfg).nms
         assert nms.type == ('soft_nms' if 'soft-NMS' in method else 'nms'), row
         assert row['kind'] != 'own' or nms.iou_threshold == 0.3, row
         kinds = {node.get('type') for _, node in dicts([cfg.model, cfg.train_dataloader])}
         marks = {
-            'Expand': 'expansion' in method,
+            'Expand': bool(re.search('expansion|DSSD|YOLO', method)),
             'OHEMSampler': 'OHEM' in method,
-            'DeformableConv': bool(re.search('Deformable (ConvNet|Faster)', method)),
+            'DeformableConv': bool(re.search('Deformable (ConvNet|Faster|R-FCN)', method)),
             'DeformableRoIExtractor': bool(re.search('RoI pooling|Deformable Faster', method)),
             'SSDHead': 'SSD' in method,
+            'RFCNHead': method == 'R-FCN',
+            'DeformableRFCNHead': method == 'Deformable R-FCN',
+            'HardExampleSampler': 'R-FCN' in method,
+            'DPFCNHead': method == 'DP-FCN',
+            'DSSDNeck': method == 'DSSD',
+            'IONContextNeck': method == 'ION',
+            'SkipPoolExtractor': method == 'ION',
+            'LocNetRoIHead': method == 'LocNet',
+            'YOLOv2Head': 'YOLO' in method,
             'RetinaHead': 'Retina' in method,
             'FCNMaskHead': 'Mask' in method,
             'RegionletRoIExtractor': row['kind'] == 'own' and row['id'].startswith('regionlets'),

@@ -4,13 +4,14 @@ import torch
 import torch.nn.functional as F
 from mmdet.models import StandardRoIHead
 from mmdet.registry import MODELS
-from mmdet.structures.bbox import bbox2roi, bbox_overlaps
+from mmdet.structures.bbox import bbox2roi
 from mmengine.structures import InstanceData
 from torch import Tensor
 
 from ...errors import UserError
 from ..roi_extractors.base import BoxNetwork, positive_pair
 from ..roi_extractors.roi_align import RoIAlignExtractor
+from ..task_modules.near_objects import near_objects
 
 
 @MODELS.register_module()
@@ -54,19 +55,13 @@ class TwoPassRoIHead(StandardRoIHead):
 
     def _first_loss(self, x: tuple[Tensor, ...], proposals: list[InstanceData], samples: list[Any]) -> Tensor:
         """Smooth L1 on at most half as many proposals as the second pass samples, on the scale of its loss."""
-        count, chosen, targets = self.bbox_sampler.num, [], []
-        for each, sample in zip(proposals, samples, strict=True):
-            truth = F.pad(sample.gt_instances.bboxes, (0, 0, 0, 1))  # An empty box, for images with no object.
-            overlap, nearest = bbox_overlaps(each.bboxes, truth).max(1)
-            (close,) = torch.where(overlap >= self.first_iou)
-            close = close[torch.randperm(len(close))[: count // 2].to(close.device)]
-            chosen.append(each.bboxes[close])
-            targets.append(self.bbox_head.bbox_coder.encode(chosen[-1], truth[nearest[close]]))
-        deltas = self.first_deltas(x, bbox2roi(chosen))
-        return F.smooth_l1_loss(deltas, torch.cat(targets), reduction='sum') / (count * len(samples))
+        count = self.bbox_sampler.num
+        rois, truth, _ = near_objects(proposals, samples, self.first_iou, count // 2)
+        targets = self.bbox_head.bbox_coder.encode(rois[:, 1:], truth)
+        return F.smooth_l1_loss(self.first_deltas(x, rois), targets, reduction='sum') / (count * len(samples))
 
     def loss(self, x: tuple[Tensor, ...], rpn_results_list: list[InstanceData], batch_data_samples: list[Any]) -> dict:
-        # Before `refine`, or autocast would keep copies of the weights that pass on no gradient.
+        # Before `refine`, or autocast may keep copies of the weights that pass on no gradient.
         first = self._first_loss(x, rpn_results_list, batch_data_samples)
         return dict(super().loss(x, self._refined(x, rpn_results_list), batch_data_samples), loss_first=first)
 

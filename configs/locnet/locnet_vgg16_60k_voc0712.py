@@ -1,0 +1,8 @@
+_base_ = [
+    '../_base_/models/faster-rcnn_vgg16.py',
+    '../_base_/datasets/voc0712.py',
+    '../_base_/schedules/60k.py',
+    '../_base_/runtime.py',
+]
+
+model = dict(roi_head=dict(type='LocNetRoIHead', bbox_head=dict(with_reg=False)))

@@ -1,0 +1,14 @@
+Collections:
+  - Name: locnet
+    README: configs/locnet/README.md
+Models:
+  - Name: locnet_vgg16_60k_voc0712
+    In Collection: locnet
+    Config: configs/locnet/locnet_vgg16_60k_voc0712.py
+    Table Rows:
+      - Id: regionlets/4/locnet
+        Order: 37
+        Method: LocNet
+        Published:
+          mAP50: 78.4
+        Note: The table says ResNet-101; VGG16 here, as in LocNet's paper

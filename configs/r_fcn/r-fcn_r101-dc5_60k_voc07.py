@@ -1,0 +1,10 @@
+_base_ = [
+    '../_base_/models/r-fcn_r101-dc5.py',
+    '../_base_/datasets/voc07.py',
+    '../_base_/schedules/60k.py',
+    '../_base_/runtime.py',
+]
+
+# The report trains on VOC2007 alone with one GPU.
+train_dataloader = dict(batch_size=1)
+auto_scale_lr = dict(base_batch_size=1)

@@ -1,0 +1,6 @@
+_base_ = [
+    '../_base_/models/r-fcn_r101-dc5.py',
+    '../_base_/datasets/voc0712.py',
+    '../_base_/schedules/60k.py',
+    '../_base_/runtime.py',
+]
