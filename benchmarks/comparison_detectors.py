@@ -37,7 +37,7 @@ _TWO_STAGE = {
 }
 _DILATED = _TWO_STAGE | {
     'model.backbone': dict(_RESNET, strides=(1, 2, 2, 1), dilations=(1, 1, 1, 2), out_indices=(2, 3)),
-    'model.neck': dict(_delete_=True, type='DilatedStageNeck', in_channels=512, out_channels=128),
+    'model.neck': dict(type='DilatedStageNeck', in_channels=512, out_channels=128),
 }
 _POOLED = {
     'model.roi_head.bbox_roi_extractor.out_channels': 128,
