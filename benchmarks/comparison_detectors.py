@@ -20,7 +20,7 @@ _RESNET = dict(
     _delete_=True,
     type='ResNet',
     depth=18,
-    frozen_stages=1,
+    frozen_stages=2,
     norm_cfg=dict(type='BN', requires_grad=False),
     init_cfg=dict(type='Pretrained', checkpoint='hf://timm/resnet18.tv_in1k'),
 )
@@ -41,7 +41,7 @@ _DILATED = _TWO_STAGE | {
 }
 _POOLED = {
     'model.roi_head.bbox_roi_extractor.out_channels': 128,
-    'model.roi_head.bbox_head.trunk': dict(_delete_=True, type='FCTrunk', out_channels=512),
+    'model.roi_head.bbox_head.trunk': dict(type='FCTrunk', out_channels=512, dropout=0, init_cfg=None),
 }
 _SSD_WIDTHS = (128, 256, 128, 128, 128, 128)
 DETECTORS: dict[str, tuple[str, dict[str, Any]]] = {
@@ -106,18 +106,18 @@ DETECTORS: dict[str, tuple[str, dict[str, Any]]] = {
 
 
 def settings(name: str, steps: int, side: int = 256) -> dict[str, Any]:
-    """One schedule for all, with no augmentation but flips."""
+    """One schedule for all, with no augmentation."""
     load, labels, pack = (dict(type=kind) for kind in ('LoadImageFromFile', 'LoadAnnotations', 'PackDetInputs'))
     resize = dict(type='Resize', scale=(side, side), keep_ratio=name not in ('DSSD', 'YOLOv2'))
-    training = [load, labels, resize, dict(type='RandomFlip', prob=0.5), pack]
     return DETECTORS[name][1] | {
         'train_cfg.max_iters': steps,
         'train_dataloader': dict(batch_size=2, num_workers=0),
-        'train_dataloader.dataset.pipeline': training,
+        'train_dataloader.dataset.pipeline': [load, labels, resize, pack],
         'test_dataloader.num_workers': 0,
         'test_dataloader.dataset.pipeline': [load, resize, labels, pack],
         **dict.fromkeys(['val_dataloader', 'val_cfg', 'val_evaluator']),
-        'optim_wrapper.optimizer': dict(_delete_=True, type='AdamW', lr=3e-4, fused=True),
+        'optim_wrapper.optimizer': dict(_delete_=True, type='AdamW', lr=1e-3, betas=(0.9, 0.98), fused=True),
+        'optim_wrapper.paramwise_cfg': dict(custom_keys=dict(backbone=dict(lr_mult=0.1))),
         'param_scheduler': [
             dict(type='LinearLR', start_factor=0.02, by_epoch=False, end=20),
             dict(type='CosineAnnealingLR', by_epoch=False, eta_min_ratio=0.01),
