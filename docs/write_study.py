@@ -8,24 +8,18 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import study_claims
 import yaml
 from matplotlib.figure import Figure
+from study_claims import Runs
+from study_plan import DENSITIES, REGIONS, RESULTS, TABLES, Head
 
-from mmdet_regionlets.head_study.results import METRICS, Row, by_head, deviation, mean, read_results, table
+from mmdet_regionlets.head_study.results import METRICS, Row, deviation, mean, read_results, table
 from mmdet_regionlets.zoo.tables import markdown
 
-DOCS = Path(__file__).resolve().parent
-PROTOCOL = 'head study, frozen ResNet-18'
-RATE = 'schedule.optim_wrapper.optimizer.lr'
-NAMES = {
-    'faster-rcnn_r101-dc5_60k_voc0712': 'RoIAlign',
-    'faster-rcnn_r101-dc5_enlarged-box_60k_voc0712': 'RoIAlign, box x1.5',
-    'faster-rcnn_r101-dc5_dpool_60k_voc0712': 'Deformable RoI pooling',
-    'regionlets_r101-dc5_global-rsn_60k_voc0712': 'Global RSN',
-    'regionlets_r101-dc5_offset-only_60k_voc0712': 'Offset-only RSN',
-    'regionlets_r101-dc5_non-gating_60k_voc0712': 'Non-gating',
-    'regionlets_r101-dc5_60k_voc0712': 'Deep Regionlets',
-}
+DOCS = RESULTS.parent
+ROWS = read_results(RESULTS)
+PROTOCOL = 'head study'
 
 
 class Indented(yaml.SafeDumper):
@@ -33,17 +27,29 @@ class Indented(yaml.SafeDumper):
         super().increase_indent(flow, False)
 
 
-def runs(split: str) -> list[Row]:
-    rows = [row for row in read_results(DOCS / 'study.jsonl') if row['split'] == split]
-    order = [*NAMES, *sorted({row['head'] for row in rows})]
-    return sorted(rows, key=lambda row: (order.index(row['head']), str(row['options']), row['seed']))
+def seeds_of(head: Head, split: str) -> list[Row]:
+    return [row for row in ROWS if (row['head'], row['options'], row['split']) == (*head, split)]
 
 
-def titled(rows: list[Row]) -> list[Row]:
-    return [{**row, 'head': NAMES.get(row['head'], row['head'])} for row in rows]
+def runs(*tables: str) -> Runs:
+    return {title: seeds_of(head, TABLES[name].split) for name in tables for title, head in TABLES[name].heads.items()}
 
 
-def regions_table(rows: list[Row]) -> str:
+def scores_table(found: Runs) -> str:
+    text = table([{**row, 'head': title, 'options': {}} for title, seeds in found.items() for row in seeds])
+    missing = '; '.join(title for title, seeds in found.items() if not seeds)
+    return f'{text}\nNot run: {missing}.\n' if missing else text
+
+
+def grid_table(found: Runs) -> str:
+    def cell(seeds: list[Row]) -> str:
+        return ' / '.join(f'{mean(seeds, key):.1f}' for key in METRICS) if seeds else 'not run'
+
+    rows = [[f'{side}x{side}', *(cell(found[f'r{side}-d{density}']) for density in DENSITIES)] for side in REGIONS]
+    return markdown(['regions', *(f'density {density}' for density in DENSITIES)], rows)
+
+
+def regions_table(found: Runs) -> str:
     columns = {
         'moved': 'moved',
         'outside': 'outside the box',
@@ -51,25 +57,42 @@ def regions_table(rows: list[Row]) -> str:
         'gate_spread': 'gate, spread in a region',
         'gate_change': "change of the gate's weights",
     }
-    groups = [(seeds[0]['head'], [row['regions'] for row in seeds]) for seeds in by_head(rows) if 'regions' in seeds[0]]
-    cells = [[name, *(f'{mean(own, key):.3f}' if key in own[0] else '' for key in columns)] for name, own in groups]
-    return markdown(['head', *columns.values()], cells)
+    groups = {title: [row['regions'] for row in seeds if 'regions' in row] for title, seeds in found.items()}
+    rows = [
+        [title, *(f'{mean(own, key):.3f}' if key in own[0] else '' for key in columns)]
+        for title, own in groups.items()
+        if own
+    ]
+    return markdown(['head', *columns.values()], rows)
+
+
+def claims_table(claims: list[study_claims.Claim]) -> str:
+    splits = {split: runs(*(name for name in TABLES if TABLES[name].split == split)) for split in ('val', 'test')}
+    header = ['claim', 'published, mAP50', *(f'measured, {key}' for key in METRICS), 'on', 'verdict']
+    return markdown(header, [study_claims.cells(claim, splits[claim.split]) for claim in claims])
+
+
+def block(kind: str, *names: str) -> str:
+    """What follows ``<!-- study:KIND NAMES -->``."""
+    if kind == 'claims':
+        return claims_table([claim for name in names for claim in getattr(study_claims, name)])
+    return {'scores': scores_table, 'grid': grid_table, 'regions': regions_table}[kind](runs(*names))
 
 
 def measured(model: dict[str, Any]) -> dict[str, Any]:
-    figures = [item for item in model.pop('Measured', []) if item['Protocol'] != PROTOCOL]
-    if seeds := [row for row in runs('test') if row['head'] == model['Name'] and set(row['options']) <= {RATE}]:
-        figures.append(dict(Protocol=PROTOCOL, Metrics={key: round(mean(seeds, key), 1) for key in METRICS}))
+    figures = [item for item in model.pop('Measured', []) if not item['Protocol'].startswith(PROTOCOL)]
+    for split in ('test', 'val'):
+        if seeds := seeds_of(Head(model['Name']), split):
+            scores = {key: round(mean(seeds, key), 1) for key in METRICS}
+            figures.append(dict(Protocol=f'{PROTOCOL}, {split}', Metrics=scores))
     return {**model, 'Measured': figures} if figures else model
 
 
 def regenerated() -> Iterator[tuple[Path, str]]:
     """Each file with the text that it should have."""
-    test = titled(runs('test'))
-    blocks = {'val': table(titled(runs('val'))), 'test': table(test), 'regions': regions_table(test)}
     text = (page := DOCS / 'study.md').read_text(encoding='utf-8')
-    pattern = r'(<!-- study:(\w+) -->\n).*?(?=<!-- /study -->)'
-    yield page, re.sub(pattern, lambda found: found[1] + blocks[found[2]], text, flags=re.DOTALL)
+    pattern = r'(<!-- study:([\w ]+) -->\n).*?(?=<!-- /study -->)'
+    yield page, re.sub(pattern, lambda found: found[1] + block(*found[2].split()), text, flags=re.DOTALL)
     for path in sorted(DOCS.parent.glob('configs/*/metafile.yml')):
         content = yaml.safe_load(path.read_text(encoding='utf-8'))
         content['Models'] = [*map(measured, content['Models'])]
@@ -79,10 +102,9 @@ def regenerated() -> Iterator[tuple[Path, str]]:
 def plot(path: Path) -> None:
     figure = Figure((9, 3.6), dpi=100, layout='constrained')
     for axes, key in zip(figure.subplots(1, 2), METRICS, strict=True):
-        for seeds, marker in zip(by_head(titled(runs('test'))), 'osD^v<>' * 9, strict=False):
-            axes.errorbar(
-                mean(seeds, 'time'), mean(seeds, key), deviation(seeds, key), fmt=marker, label=seeds[0]['head']
-            )
+        for (title, seeds), marker in zip(runs('test').items(), 'osD^v<>*' * 9, strict=False):
+            if seeds:
+                axes.errorbar(mean(seeds, 'time'), mean(seeds, key), deviation(seeds, key), fmt=marker, label=title)
         axes.set(xlabel="prediction time, RoIAlign's head = 1", ylabel=key, xlim=(0, None))
         axes.grid(alpha=0.3)
     figure.legend(*axes.get_legend_handles_labels(), loc='outside right upper')

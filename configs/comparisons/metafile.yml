@@ -72,6 +72,11 @@ Models:
         Published:
           mAP50: 78.1
           mAP70: 62.1
+    Measured:
+      - Protocol: head study, val
+        Metrics:
+          mAP50: 42.2
+          mAP70: 16.0
   - Name: faster-rcnn_r101-dc5_dconv_60k_voc0712
     In Collection: comparisons
     Config: configs/comparisons/faster-rcnn_r101-dc5_dconv_60k_voc0712.py
@@ -200,3 +205,8 @@ Models:
   - Name: faster-rcnn_r101-dc5_enlarged-box_60k_voc0712
     In Collection: comparisons
     Config: configs/comparisons/faster-rcnn_r101-dc5_enlarged-box_60k_voc0712.py
+    Measured:
+      - Protocol: head study, val
+        Metrics:
+          mAP50: 45.8
+          mAP70: 22.1

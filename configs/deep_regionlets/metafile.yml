@@ -24,6 +24,11 @@ Models:
         Published:
           mAP50: 82.0
           mAP70: 67.0
+    Measured:
+      - Protocol: head study, val
+        Metrics:
+          mAP50: 43.9
+          mAP70: 19.9
   - Name: regionlets_r101-dc5_global-rsn_60k_voc0712
     In Collection: deep_regionlets
     Config: configs/deep_regionlets/regionlets_r101-dc5_global-rsn_60k_voc0712.py

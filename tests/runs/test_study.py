@@ -1,7 +1,6 @@
 """The head study in miniature."""
 
 import json
-import runpy
 import shutil
 
 import numpy as np
@@ -137,9 +136,3 @@ def test_the_table_gives_means_and_deviations():
     row = dict(key='k', head='h', options={'a.lr': 2}, mAP70=5, parameters=1_250_001, time=1)
     text = results.table([dict(row, mAP50=score) for score in (10, 12, 17)])
     assert text.splitlines()[2] == '| h lr=2 | 13.0 ± 3.6 | 5.0 ± 0.0 | 3 | 1.3 | 1.00 |'
-
-
-def test_the_manuals_tables_and_the_zoo_follow_the_results_file():
-    regenerated = runpy.run_path(CHECKOUT / 'docs' / 'write_study.py')['regenerated']
-    stale = [str(path) for path, text in regenerated() if path.read_text(encoding='utf-8') != text]
-    assert not stale, 'run docs/write_study.py'

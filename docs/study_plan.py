@@ -1,0 +1,113 @@
+"""The runs behind docs/study.md. This makes those that docs/study.jsonl lacks:
+
+OMP_NUM_THREADS=1 python docs/study_plan.py data/VOCdevkit    # once for each core
+"""
+
+import argparse
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import mmdet_regionlets
+
+RESULTS = Path(__file__).resolve().parent / 'study.jsonl'
+
+
+class Head(NamedTuple):
+    config: str
+    options: dict[str, Any] = {}
+
+    def but(self, part: str, **settings: Any) -> 'Head':
+        return Head(self.config, self.options | {f'{part}.{key}': value for key, value in settings.items()})
+
+
+class Table(NamedTuple):
+    split: str
+    seeds: int
+    heads: dict[str, Head]
+
+
+_HEAD, _OPTIMIZER = 'model.roi_head', 'schedule.optim_wrapper.optimizer'
+_EXTRACTOR, _CLASSIFIER, _BOXES = f'{_HEAD}.bbox_roi_extractor', f'{_HEAD}.cls_roi_extractor', f'{_HEAD}.bbox_head'
+
+
+def _first(name: str, variant: str = '') -> Head:
+    return Head('_'.join(filter(None, [name, 'r101-dc5', variant, '60k_voc0712'])))
+
+
+def _second(name: str) -> Head:
+    return Head(f'{name}_30e_voc0712')
+
+
+_ALIGN, _REGIONLETS = _first('faster-rcnn'), _first('regionlets')
+_SAME_BANK, _BANK = _second('faster-rcnn_r18-c4_bank'), _second('decoupled_r18-c4_bank')
+_REFERENCES = {'RoIAlign': _ALIGN, 'Deep Regionlets': _REGIONLETS}
+REGIONS, DENSITIES = (2, 3, 4), (2, 3, 4, 5, 6)
+
+_MAIN = {
+    'RoIAlign': _ALIGN,
+    'Enlarged box': _first('faster-rcnn', 'enlarged-box'),
+    'Deformable RoI pooling': _first('faster-rcnn', 'dpool'),
+    'Global RSN': _first('regionlets', 'global-rsn'),
+    'Offset-only': _first('regionlets', 'offset-only'),
+    'Non-gating': _first('regionlets', 'non-gating'),
+    'Deep Regionlets': _REGIONLETS,
+}
+_RATES = {
+    f'{name}, rate {rate}': head.but(_OPTIMIZER, lr=rate)
+    for name, head in _REFERENCES.items()
+    for rate in (0.005, 0.02)
+}
+_READINGS = {
+    'Channel gate': _REGIONLETS.but(_EXTRACTOR, gate='channel'),
+    'Average pool': _REGIONLETS.but(_EXTRACTOR, pool='avg'),
+    'Descriptor 3x3': _REGIONLETS.but(_EXTRACTOR, descriptor=3),
+    'Step 1': _REGIONLETS.but(_EXTRACTOR, step=1),
+    'Step 0.01': _REGIONLETS.but(_EXTRACTOR, step=0.01),
+}
+_POSITION_SENSITIVE = {
+    'R-FCN': _first('r-fcn'),
+    'Deformable R-FCN': _first('r-fcn').but(_BOXES, type='DeformableRFCNHead', sampling_ratio=2),
+    'DP-FCN': _first('dp-fcn'),
+}
+_DECOUPLED = {
+    'Separate branches': _second('decoupled_r18-c4'),
+    'Separate, naive': _second('decoupled_r18-c4_naive'),
+    'Separate, bank': _BANK,
+    'Separate, bank, gamma 0.5': _second('decoupled_r18-c4_bank-gamma0.5'),
+    'Separate, bank, gamma 0.25': _second('decoupled_r18-c4_bank-gamma0.25'),
+    'Separate, bank, normalised': _BANK.but(_CLASSIFIER, normalize=True),
+    'Same branch, bank': _SAME_BANK,
+    'Same branch, bank, normalised': _SAME_BANK.but(_EXTRACTOR, normalize=True),
+    'Multiple kernels, biased loss': _second('faster-rcnn_vgg16_multi-kernel-biased-loss'),
+}
+_GRID = {
+    f'r{regions}-d{density}': _first('regionlets', '' if regions == density == 4 else f'r{regions}-d{density}')
+    for regions in REGIONS
+    for density in DENSITIES
+}
+_CANDIDATES = {
+    'Enlarged box': _MAIN['Enlarged box'],
+}
+
+TABLES = {
+    'test': Table('test', 3, _MAIN),
+    'references': Table('val', 3, _REFERENCES),
+    'rates': Table('val', 1, _RATES),
+    'readings': Table('val', 1, _READINGS),
+    'position_sensitive': Table('val', 1, _POSITION_SENSITIVE),
+    'decoupled': Table('val', 1, _DECOUPLED),
+    'grid': Table('val', 1, _GRID),
+    'candidates': Table('val', 1, _CANDIDATES),
+}
+
+if __name__ == '__main__':
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument('data')
+    parser.add_argument('--work-dir', default='work_dirs/study')
+    args = parser.parse_args()
+    for split, seeds, heads in TABLES.values():
+        for config, options in heads.values():
+            mmdet_regionlets.study(
+                config, args.data, final=split == 'test', seeds=seeds, work_dir=args.work_dir, results=RESULTS,
+                amp=True, cfg_options=options,
+            )  # fmt: skip
