@@ -72,9 +72,8 @@ def difference(claim: Claim, runs: Runs, key: str) -> tuple[float, float] | None
     if (noise := seed_deviation(runs, key)) is None or not all(runs[name] for side in sides for name in side):
         return None
     above, below = (statistics.fmean(mean(runs[name], key) for name in side) for side in sides)
-    return above - below, noise * math.sqrt(
-        sum(1 / len(runs[name]) / len(side) ** 2 for side in sides for name in side)
-    )
+    share = sum(1 / len(runs[name]) / len(side) ** 2 for side in sides for name in side)
+    return above - below, noise * math.sqrt(share)
 
 
 def verdict(claim: Claim, gap: float, error: float) -> str:

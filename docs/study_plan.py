@@ -53,9 +53,7 @@ _MAIN = {
     'Deep Regionlets': _REGIONLETS,
 }
 _RATES = {
-    f'{name}, rate {rate}': head.but(_OPTIMIZER, lr=rate)
-    for name, head in _REFERENCES.items()
-    for rate in (0.005, 0.02)
+    f'{name}, rate {lr}': head.but(_OPTIMIZER, lr=lr) for name, head in _REFERENCES.items() for lr in (0.005, 0.02)
 }
 _READINGS = {
     'Channel gate': _REGIONLETS.but(_EXTRACTOR, gate='channel'),
@@ -85,8 +83,22 @@ _GRID = {
     for regions in REGIONS
     for density in DENSITIES
 }
+
+
+def _aligned(size: int) -> Head:
+    head = _ALIGN.but(_HEAD, type='TwoPassRoIHead').but(_EXTRACTOR, output_size=size, box_scale=1.5)
+    return head.but(_BOXES, roi_feat_size=size)
+
+
+_LIGHT = _REGIONLETS.but(_EXTRACTOR, descriptor=3, gate=None, density=2, box_scale=1.5)
+_LIGHT = _LIGHT.but(_HEAD, type='TwoPassRoIHead')
 _CANDIDATES = {
     'Enlarged box': _MAIN['Enlarged box'],
+    'Two passes, RoIAlign 4x4': _aligned(4).but(_HEAD, first_size=4),
+    'Two passes, RoIAlign 5x5': _aligned(5),
+    'Two passes, RoIAlign 5x5, FC 512': _aligned(5).but(_BOXES, trunk=dict(type='FCTrunk', out_channels=512)),
+    'Two passes, 4x4 regions': _LIGHT,
+    'Two passes, 5x5 regions, average': _LIGHT.but(_EXTRACTOR, regions=5, pool='avg'),
 }
 
 TABLES = {
