@@ -19,6 +19,10 @@ class Head(NamedTuple):
     def but(self, part: str, **settings: Any) -> 'Head':
         return Head(self.config, self.options | {f'{part}.{key}': value for key, value in settings.items()})
 
+    @property
+    def is_as_in_the_zoo(self) -> bool:
+        return not any(key.startswith('model.') for key in self.options)
+
 
 class Table(NamedTuple):
     split: str
@@ -55,17 +59,18 @@ _MAIN = {
 _RATES = {
     f'{name}, rate {lr}': head.but(_OPTIMIZER, lr=lr) for name, head in _REFERENCES.items() for lr in (0.005, 0.02)
 }
+_R_FCN_RATES = {'R-FCN, rate 0.01': _first('r-fcn'), 'R-FCN, rate 0.6': _first('r-fcn').but(_OPTIMIZER, lr=0.6)}
 _READINGS = {
     'Channel gate': _REGIONLETS.but(_EXTRACTOR, gate='channel'),
     'Average pool': _REGIONLETS.but(_EXTRACTOR, pool='avg'),
     'Descriptor 3x3': _REGIONLETS.but(_EXTRACTOR, descriptor=3),
-    'Step 1': _REGIONLETS.but(_EXTRACTOR, step=1),
     'Step 0.01': _REGIONLETS.but(_EXTRACTOR, step=0.01),
 }
+_R_FCN = _first('r-fcn').but(_OPTIMIZER, lr=0.2)
 _POSITION_SENSITIVE = {
-    'R-FCN': _first('r-fcn'),
-    'Deformable R-FCN': _first('r-fcn').but(_BOXES, type='DeformableRFCNHead', sampling_ratio=2),
-    'DP-FCN': _first('dp-fcn'),
+    'R-FCN': _R_FCN,
+    'Deformable R-FCN': _R_FCN.but(_BOXES, type='DeformableRFCNHead', sampling_ratio=2),
+    'DP-FCN': _first('dp-fcn').but(_OPTIMIZER, lr=0.2),
 }
 _DECOUPLED = {
     'Separate branches': _second('decoupled_r18-c4'),
@@ -98,6 +103,7 @@ _CANDIDATES = {
     'Two passes, RoIAlign 5x5': _aligned(5),
     'Two passes, RoIAlign 5x5, FC 512': _aligned(5).but(_BOXES, trunk=dict(type='FCTrunk', out_channels=512)),
     'Two passes, 4x4 regions': _LIGHT,
+    'Two passes, 5x5 regions, step 1': _LIGHT.but(_EXTRACTOR, regions=5, step=1),
     'Two passes, 5x5 regions, average': _LIGHT.but(_EXTRACTOR, regions=5, pool='avg'),
 }
 
@@ -106,7 +112,9 @@ TABLES = {
     'references': Table('val', 3, _REFERENCES),
     'rates': Table('val', 1, _RATES),
     'readings': Table('val', 1, _READINGS),
+    'full_step': Table('val', 3, {'Step 1': _REGIONLETS.but(_EXTRACTOR, step=1)}),
     'position_sensitive': Table('val', 1, _POSITION_SENSITIVE),
+    'r_fcn_rates': Table('val', 1, _R_FCN_RATES),
     'decoupled': Table('val', 1, _DECOUPLED),
     'grid': Table('val', 1, _GRID),
     'candidates': Table('val', 1, _CANDIDATES),

@@ -81,10 +81,16 @@ def block(kind: str, *names: str) -> str:
 
 def measured(model: dict[str, Any]) -> dict[str, Any]:
     figures = [item for item in model.pop('Measured', []) if not item['Protocol'].startswith(PROTOCOL)]
-    for split in ('test', 'val'):
-        if seeds := seeds_of(Head(model['Name']), split):
-            scores = {key: round(mean(seeds, key), 1) for key in METRICS}
-            figures.append(dict(Protocol=f'{PROTOCOL}, {split}', Metrics=scores))
+    chosen = {
+        split: seeds
+        for name, (split, _, heads) in TABLES.items()
+        for head in heads.values()
+        if not name.endswith('rates') and head.config == model['Name'] and head.is_as_in_the_zoo
+        if (seeds := seeds_of(head, split))
+    }
+    for split, seeds in chosen.items():
+        scores = {key: round(mean(seeds, key), 1) for key in METRICS}
+        figures.append(dict(Protocol=f'{PROTOCOL}, {split}', Metrics=scores))
     return {**model, 'Measured': figures} if figures else model
 
 

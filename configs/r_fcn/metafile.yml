@@ -25,8 +25,8 @@ Models:
     Measured:
       - Protocol: head study, val
         Metrics:
-          mAP50: 4.7
-          mAP70: 1.2
+          mAP50: 34.3
+          mAP70: 11.3
   - Name: r-fcn_r101-dc5_60k_voc07pp12
     In Collection: r_fcn
     Config: configs/r_fcn/r-fcn_r101-dc5_60k_voc07pp12.py
