@@ -35,7 +35,7 @@ def predicted(network: Any, *place: Any) -> Tensor:
 
 
 def regionlets(module: Any, batch: Tensor, rois: Tensor, stride: int) -> Tensor:
-    change = 0.1 * predicted(module.selection, batch, rois, stride).view(-1, 16, 2, 3)
+    change = module.step * predicted(module.selection, batch, rois, stride).view(-1, 16, 2, 3)
     theta = (grid_transforms(4, 4, rois)[:, :2] + change).clamp(-1, 1)
     points = region_points(rois[:, 1:] / stride - 0.5, theta, grid_points(4, 4, rois))
     pooled = literal.regionlets_by_grid_sample(batch, points, module.gate_fc.weight, module.gate_fc.bias)

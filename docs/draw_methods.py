@@ -44,7 +44,7 @@ def main() -> None:
     figure = Figure((10, 5.4), dpi=90, layout='constrained')
     top, bottom = figure.subplots(2, 3)
     draw_regions(top[0], 0, 'Regionlets: 2x2 regions at the start')
-    draw_regions(top[1], 1.6, 'The same under random transforms')
+    draw_regions(top[1], 0.16, 'The same under random transforms')
     bank = models.GaussianBankRoIExtractor(1, [1])
     filters = torch.nn.functional.pad(ops.gaussian_filters(torch.tensor(bank.spreads), 7, False), (1, 1, 1, 1))
     top[2].imshow(filters.view(3, 4, 9, 9).transpose(1, 2).reshape(27, 36), cmap='Blues')

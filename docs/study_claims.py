@@ -54,6 +54,7 @@ SECOND_REPORT = [
     Claim('Multiple kernels with the biased loss hurt', '+0.8', 'val', ['RoIAlign'], ['Multiple kernels, biased loss']),
 ]
 OURS = [
+    Claim('A selection step of 1 > 0.1', '', 'val', ['Deep Regionlets'], ['Step 0.1']),
     _pair('Deep Regionlets', 'Enlarged box', '', 'test'),
 ]
 

@@ -43,8 +43,9 @@ def _second(name: str) -> Head:
 
 
 _ALIGN, _REGIONLETS = _first('faster-rcnn'), _first('regionlets')
+_SLOW = _REGIONLETS.but(_EXTRACTOR, step=0.1)
 _SAME_BANK, _BANK = _second('faster-rcnn_r18-c4_bank'), _second('decoupled_r18-c4_bank')
-_REFERENCES = {'RoIAlign': _ALIGN, 'Deep Regionlets': _REGIONLETS}
+_REFERENCES = {'RoIAlign': _ALIGN, 'Deep Regionlets': _REGIONLETS, 'Step 0.1': _SLOW}
 REGIONS, DENSITIES = (2, 3, 4), (2, 3, 4, 5, 6)
 
 _MAIN = {
@@ -57,14 +58,15 @@ _MAIN = {
     'Deep Regionlets': _REGIONLETS,
 }
 _RATES = {
-    f'{name}, rate {lr}': head.but(_OPTIMIZER, lr=lr) for name, head in _REFERENCES.items() for lr in (0.005, 0.02)
+    f'{name}, rate {lr}': head.but(_OPTIMIZER, lr=lr)
+    for name, head in (('RoIAlign', _ALIGN), ('Step 0.1', _SLOW))
+    for lr in (0.005, 0.02)
 }
 _R_FCN_RATES = {'R-FCN, rate 0.01': _first('r-fcn'), 'R-FCN, rate 0.6': _first('r-fcn').but(_OPTIMIZER, lr=0.6)}
 _READINGS = {
-    'Channel gate': _REGIONLETS.but(_EXTRACTOR, gate='channel'),
-    'Average pool': _REGIONLETS.but(_EXTRACTOR, pool='avg'),
-    'Descriptor 3x3': _REGIONLETS.but(_EXTRACTOR, descriptor=3),
-    'Step 0.01': _REGIONLETS.but(_EXTRACTOR, step=0.01),
+    'Step 0.1, channel gate': _SLOW.but(_EXTRACTOR, gate='channel'),
+    'Step 0.1, average pool': _SLOW.but(_EXTRACTOR, pool='avg'),
+    'Step 0.1, descriptor 3x3': _SLOW.but(_EXTRACTOR, descriptor=3),
 }
 _R_FCN = _first('r-fcn').but(_OPTIMIZER, lr=0.2)
 _POSITION_SENSITIVE = {
@@ -102,9 +104,9 @@ _CANDIDATES = {
     'Two passes, RoIAlign 4x4': _aligned(4).but(_HEAD, first_size=4),
     'Two passes, RoIAlign 5x5': _aligned(5),
     'Two passes, RoIAlign 5x5, FC 512': _aligned(5).but(_BOXES, trunk=dict(type='FCTrunk', out_channels=512)),
-    'Two passes, 4x4 regions': _LIGHT,
-    'Two passes, 5x5 regions, step 1': _LIGHT.but(_EXTRACTOR, regions=5, step=1),
-    'Two passes, 5x5 regions, average': _LIGHT.but(_EXTRACTOR, regions=5, pool='avg'),
+    'Two passes, 4x4 regions, step 0.1': _LIGHT.but(_EXTRACTOR, step=0.1),
+    'Two passes, 5x5 regions': _LIGHT.but(_EXTRACTOR, regions=5),
+    'Two passes, 5x5 regions, step 0.1, average': _LIGHT.but(_EXTRACTOR, regions=5, step=0.1, pool='avg'),
 }
 
 TABLES = {
@@ -112,7 +114,6 @@ TABLES = {
     'references': Table('val', 3, _REFERENCES),
     'rates': Table('val', 1, _RATES),
     'readings': Table('val', 1, _READINGS),
-    'full_step': Table('val', 3, {'Step 1': _REGIONLETS.but(_EXTRACTOR, step=1)}),
     'position_sensitive': Table('val', 1, _POSITION_SENSITIVE),
     'r_fcn_rates': Table('val', 1, _R_FCN_RATES),
     'decoupled': Table('val', 1, _DECOUPLED),

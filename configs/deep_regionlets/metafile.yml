@@ -27,8 +27,8 @@ Models:
     Measured:
       - Protocol: head study, val
         Metrics:
-          mAP50: 43.9
-          mAP70: 19.9
+          mAP50: 46.0
+          mAP70: 21.5
   - Name: regionlets_r101-dc5_global-rsn_60k_voc0712
     In Collection: deep_regionlets
     Config: configs/deep_regionlets/regionlets_r101-dc5_global-rsn_60k_voc0712.py

@@ -148,9 +148,10 @@ def test_a_transform_learns_just_its_own_values(transform, moving):
     assert after.abs().max() <= 1
 
 
-def test_the_selection_network_moves_regions_by_a_tenth_of_its_output():
-    module = extractor('regionlets', [16], regions=1, gate=None)
-    module.selection.last.bias.data = torch.tensor([-2.0, 1, 3, 0, 50, -30])
+@pytest.mark.parametrize(('settings', 'scale'), [({}, 0.1), (dict(step=0.1), 1)])
+def test_the_selection_network_moves_regions_by_its_output_times_the_step(settings, scale):
+    module = extractor('regionlets', [16], regions=1, gate=None, **settings)
+    module.selection.last.bias.data = scale * torch.tensor([-2.0, 1, 3, 0, 50, -30])
     theta = module.transforms(*one_level(pyramid([16])[0], random_rois(1, 2, 640, 480), 16))
     assert_close(theta, torch.tensor([[[[0.8, 0.1, 0.3], [0, 1, -1]]]]))
 

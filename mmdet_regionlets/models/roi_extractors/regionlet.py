@@ -28,7 +28,7 @@ class RegionletRoIExtractor(RoIExtractor):
         pool: ``'max'`` or ``'avg'``.
         hidden_channels: The width of the region selection network.
         descriptor: The size of the RoIAlign feature that it reads.
-        step: Scales its output, which calms the regions with no optimizer setting.
+        step: Scales its output, and so how fast the regions learn, with no optimizer setting.
     """
 
     def __init__(
@@ -42,7 +42,7 @@ class RegionletRoIExtractor(RoIExtractor):
         pool: str = 'max',
         hidden_channels: int = 256,
         descriptor: int | Sequence[int] = 7,
-        step: float = 0.1,
+        step: float = 1.0,
         **kwargs: Any,
     ) -> None:
         super().__init__(out_channels, featmap_strides, positive_pair('regions', regions), **kwargs)
