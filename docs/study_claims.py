@@ -55,7 +55,10 @@ SECOND_REPORT = [
 ]
 OURS = [
     Claim('A selection step of 1 > 0.1', '', 'val', ['Deep Regionlets'], ['Step 0.1']),
+    _pair('Enlarged box', 'RoIAlign', '', 'test'),
     _pair('Deep Regionlets', 'Enlarged box', '', 'test'),
+    _pair('Two passes', 'Enlarged box', '', 'test'),
+    _pair('Two passes', 'Deep Regionlets', '', 'test'),
 ]
 
 

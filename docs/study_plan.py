@@ -56,6 +56,7 @@ _MAIN = {
     'Offset-only': _first('regionlets', 'offset-only'),
     'Non-gating': _first('regionlets', 'non-gating'),
     'Deep Regionlets': _REGIONLETS,
+    'Two passes': _first('faster-rcnn', 'two-pass'),
 }
 _RATES = {
     f'{name}, rate {lr}': head.but(_OPTIMIZER, lr=lr)

@@ -202,6 +202,9 @@ Models:
           APs: 14.7
           APm: 38.5
           APl: 49.1
+  - Name: faster-rcnn_r101-dc5_two-pass_60k_voc0712
+    In Collection: comparisons
+    Config: configs/comparisons/faster-rcnn_r101-dc5_two-pass_60k_voc0712.py
   - Name: faster-rcnn_r101-dc5_enlarged-box_60k_voc0712
     In Collection: comparisons
     Config: configs/comparisons/faster-rcnn_r101-dc5_enlarged-box_60k_voc0712.py
