@@ -61,18 +61,26 @@ def test_the_manuals_example_runs_without_pytorch_or_this_package(trained, expor
     assert json.loads(model.metadata_props[0].value) == Predictor(trained[0]).classes
 
 
-def test_a_decoupled_head_on_a_pyramid_agrees(shapes):
-    maps = dict(_delete_=True, out_channels=64, featmap_strides=[8, 16], finest_scale=20)
-    head = {
-        'model.roi_head.type': 'DecoupledRoIHead',
-        'model.roi_head.bbox_roi_extractor': dict(maps, type='DeformableRoIExtractor', hidden_channels=[8]),
-        'model.roi_head.cls_roi_extractor': dict(type='GaussianBankRoIExtractor', out_channels=64, featmap_strides=[8]),
-        'model.roi_head.bbox_head.type': 'DecoupledBBoxHead',
-        'model.roi_head.bbox_head.reg_class_agnostic': False,
-        'model.test_cfg.rcnn.max_per_img': 5,
-        'model.test_cfg.rcnn.score_thr': 0,
-    }
-    weights = tiny.train(shapes, 1, head).weights
+PYRAMID = dict(_delete_=True, out_channels=64, featmap_strides=[8, 16], finest_scale=20)
+HEADS = {
+    'decoupled': {
+        'type': 'DecoupledRoIHead',
+        'bbox_roi_extractor': dict(PYRAMID, type='DeformableRoIExtractor', hidden_channels=[8]),
+        'cls_roi_extractor': dict(type='GaussianBankRoIExtractor', out_channels=64, featmap_strides=[8]),
+        'bbox_head.type': 'DecoupledBBoxHead',
+        'bbox_head.reg_class_agnostic': False,
+    },
+    'two passes': {
+        'type': 'TwoPassRoIHead',
+        'bbox_roi_extractor': dict(PYRAMID, type='RoIAlignExtractor', output_size=4, box_scale=1.5),
+    },
+}
+
+
+@pytest.mark.parametrize('kind', HEADS)
+def test_another_head_on_a_pyramid_agrees(kind, shapes):
+    head = {f'model.roi_head.{key}': value for key, value in HEADS[kind].items()}
+    weights = tiny.train(shapes, 1, head | {'model.test_cfg.rcnn': dict(max_per_img=5, score_thr=0)}).weights
     content = read_checkpoint(weights)
     content['state_dict'] = shake(Predictor(weights, cfg_options=dict(channels_last=False)).model).state_dict()
     write_checkpoint(content, weights)
