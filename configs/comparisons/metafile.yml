@@ -73,6 +73,10 @@ Models:
           mAP50: 78.1
           mAP70: 62.1
     Measured:
+      - Protocol: head study, test
+        Metrics:
+          mAP50: 48.5
+          mAP70: 21.0
       - Protocol: head study, val
         Metrics:
           mAP50: 42.2

@@ -12,7 +12,7 @@ from torch.testing import assert_close
 
 from mmdet_regionlets.ops.intervals import interval_targets, likeliest_interval
 from mmdet_regionlets.ops.position_sensitive import deformable_part_pool, deformable_ps_pool, ps_roi_align
-from mmdet_regionlets.ops.recurrence import four_way_irnn
+from mmdet_regionlets.ops.recurrence import four_way_irnn, four_way_irnn_reference
 
 from . import literal
 from .cases import LAYOUTS, assert_same_with_gradients, leaf, one_level, random_rois
@@ -81,10 +81,18 @@ def test_channels_that_do_not_divide_among_the_bins_are_refused(device):
         ps_roi_align(*one_level(leaf(1, 6, 4, 4, device=device), random_rois(1, 1, 9, 9), 4), (2, 2))
 
 
-@given(height=st.integers(1, 6), width=st.integers(1, 6))
-def test_the_sweeps_equal_the_recurrence(device, height, width):
-    batch = leaf(2, 3, height, width, device=device)
-    assert_same_with_gradients(four_way_irnn(batch), literal.four_way_irnn(batch), [batch])
+@pytest.mark.parametrize('layout', LAYOUTS)
+@pytest.mark.parametrize('sweeps', [four_way_irnn, four_way_irnn_reference])
+@given(channels=st.sampled_from([1, 3, 37]), height=st.integers(1, 6), width=st.integers(1, 6))
+def test_the_sweeps_equal_the_recurrence(device, layout, sweeps, channels, height, width):
+    batch = leaf(2, channels, height, width, layout=layout, device=device)
+    assert_same_with_gradients(sweeps(batch), literal.four_way_irnn(batch), [batch])
+
+
+def test_the_sweeps_compile(device):
+    batch = leaf(2, 3, 4, 5, device=device)
+    compiled = torch.compile(four_way_irnn, fullgraph=True, backend='aot_eager')
+    assert_same_with_gradients(compiled(batch), literal.four_way_irnn(batch), [batch])
 
 
 @given(cells=st.integers(1, 9))
