@@ -25,7 +25,7 @@ def test_the_manuals_tables_and_the_zoo_follow_the_results_file(script):
 
 def test_the_page_hides_no_run(script):
     page = script('write_study')
-    shown = {(row['key'], row['seed']) for seeds in page.runs(*page.TABLES).values() for row in seeds}
+    shown = {(row['key'], row['seed']) for name in page.TABLES for seeds in page.runs(name).values() for row in seeds}
     assert shown == {(row['key'], row['seed']) for row in page.ROWS}
 
 
