@@ -25,6 +25,10 @@ Models:
           mAP50: 82.0
           mAP70: 67.0
     Measured:
+      - Protocol: head study, test
+        Metrics:
+          mAP50: 51.7
+          mAP70: 26.5
       - Protocol: head study, val
         Metrics:
           mAP50: 46.0
