@@ -209,10 +209,19 @@ Models:
   - Name: faster-rcnn_r101-dc5_two-pass_60k_voc0712
     In Collection: comparisons
     Config: configs/comparisons/faster-rcnn_r101-dc5_two-pass_60k_voc0712.py
+    Measured:
+      - Protocol: head study, test
+        Metrics:
+          mAP50: 52.9
+          mAP70: 29.2
   - Name: faster-rcnn_r101-dc5_enlarged-box_60k_voc0712
     In Collection: comparisons
     Config: configs/comparisons/faster-rcnn_r101-dc5_enlarged-box_60k_voc0712.py
     Measured:
+      - Protocol: head study, test
+        Metrics:
+          mAP50: 52.1
+          mAP70: 26.6
       - Protocol: head study, val
         Metrics:
           mAP50: 45.8

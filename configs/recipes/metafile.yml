@@ -30,5 +30,5 @@ Models:
     Measured:
       - Protocol: generated shapes
         Metrics:
-          mAP50: 98.7
-          mAP70: 98.1
+          mAP50: 99.6
+          mAP70: 97.7

@@ -22,7 +22,8 @@ model = dict(
         anchor_generator=dict(type='FittedAnchorGenerator', strides=[8, 16, 32, 64]),
     ),
     roi_head=dict(
-        bbox_roi_extractor=dict(type='RegionletRoIExtractor', out_channels=128, featmap_strides=[8, 16, 32]),
+        # Under AdamW, the default step of 1 scores a little lower.
+        bbox_roi_extractor=dict(type='RegionletRoIExtractor', out_channels=128, featmap_strides=[8, 16, 32], step=0.1),
         bbox_head=dict(in_channels=128, roi_feat_size=4, reg_class_agnostic=True, loss_bbox=dict(beta=0.1)),
     ),
     train_cfg=dict(rpn_proposal=dict(nms_pre=1000, max_per_img=500)),
