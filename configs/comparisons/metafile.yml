@@ -101,6 +101,11 @@ Models:
         Published:
           mAP50: 78.3
           mAP70: 66.6
+    Measured:
+      - Protocol: head study, test
+        Metrics:
+          mAP50: 52.6
+          mAP70: 27.0
   - Name: faster-rcnn_r101-dc5_dconv-dpool_60k_voc0712
     In Collection: comparisons
     Config: configs/comparisons/faster-rcnn_r101-dc5_dconv-dpool_60k_voc0712.py

@@ -42,6 +42,11 @@ Models:
         Method: Global RSN
         Published:
           mAP50: 30.27
+    Measured:
+      - Protocol: head study, test
+        Metrics:
+          mAP50: 31.4
+          mAP70: 6.5
   - Name: regionlets_r101-dc5_offset-only_60k_voc0712
     In Collection: deep_regionlets
     Config: configs/deep_regionlets/regionlets_r101-dc5_offset-only_60k_voc0712.py
@@ -51,6 +56,11 @@ Models:
         Method: Offset-only RSN
         Published:
           mAP50: 78.5
+    Measured:
+      - Protocol: head study, test
+        Metrics:
+          mAP50: 50.0
+          mAP70: 23.7
   - Name: regionlets_r101-dc5_non-gating_60k_voc0712
     In Collection: deep_regionlets
     Config: configs/deep_regionlets/regionlets_r101-dc5_non-gating_60k_voc0712.py
@@ -60,6 +70,11 @@ Models:
         Method: Non-gating
         Published:
           mAP50: 81.3
+    Measured:
+      - Protocol: head study, test
+        Metrics:
+          mAP50: 51.9
+          mAP70: 26.1
   - Name: regionlets_r101-dc5_r2-d2_60k_voc0712
     In Collection: deep_regionlets
     Config: configs/deep_regionlets/regionlets_r101-dc5_r2-d2_60k_voc0712.py
