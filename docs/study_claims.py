@@ -8,8 +8,8 @@ from study_plan import DENSITIES, REGIONS
 
 from mmdet_regionlets.head_study.results import METRICS, Row, mean
 
-Runs = dict[str, list[Row]]
-"""The seeds of each head of one split, by its title."""
+Runs = dict[tuple[str, str], list[Row]]
+"""The seeds of each head, by its split and its title."""
 
 
 class Claim(NamedTuple):
@@ -72,11 +72,11 @@ def seed_deviation(runs: Runs, key: str) -> float | None:
 
 def difference(claim: Claim, runs: Runs, key: str) -> tuple[float, float] | None:
     """With its standard error. None while a head has no run, or no head has two."""
-    sides = claim.above, claim.below
-    if (noise := seed_deviation(runs, key)) is None or not all(runs[name] for side in sides for name in side):
+    sides = [[runs[claim.split, name] for name in names] for names in (claim.above, claim.below)]
+    if (noise := seed_deviation(runs, key)) is None or not all(map(all, sides)):
         return None
-    above, below = (statistics.fmean(mean(runs[name], key) for name in side) for side in sides)
-    share = sum(1 / len(runs[name]) / len(side) ** 2 for side in sides for name in side)
+    above, below = (statistics.fmean(mean(seeds, key) for seeds in side) for side in sides)
+    share = sum(1 / len(seeds) / len(side) ** 2 for side in sides for seeds in side)
     return above - below, noise * math.sqrt(share)
 
 

@@ -11,7 +11,6 @@ from typing import Any
 import study_claims
 import yaml
 from matplotlib.figure import Figure
-from study_claims import Runs
 from study_plan import DENSITIES, REGIONS, RESULTS, TABLES, Head
 
 from mmdet_regionlets.head_study.results import METRICS, Row, deviation, mean, read_results, table
@@ -20,6 +19,7 @@ from mmdet_regionlets.zoo.tables import markdown
 DOCS = RESULTS.parent
 ROWS = read_results(RESULTS)
 PROTOCOL = 'head study'
+Runs = dict[str, list[Row]]
 
 
 class Indented(yaml.SafeDumper):
@@ -67,9 +67,9 @@ def regions_table(found: Runs) -> str:
 
 
 def claims_table(claims: list[study_claims.Claim]) -> str:
-    splits = {split: runs(*(name for name in TABLES if TABLES[name].split == split)) for split in ('val', 'test')}
+    every = {(TABLES[name].split, title): seeds for name in TABLES for title, seeds in runs(name).items()}
     header = ['claim', 'published, mAP50', *(f'measured, {key}' for key in METRICS), 'on', 'verdict']
-    return markdown(header, [study_claims.cells(claim, splits[claim.split]) for claim in claims])
+    return markdown(header, [study_claims.cells(claim, every) for claim in claims])
 
 
 def block(kind: str, *names: str) -> str:

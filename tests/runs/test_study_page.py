@@ -15,7 +15,9 @@ def script(monkeypatch):
 
 
 def runs_of(**heads):
-    return {name: [dict(key=name, mAP50=each, mAP70=each) for each in scores] for name, scores in heads.items()}
+    return {
+        ('val', name): [dict(key=name, mAP50=each, mAP70=each) for each in scores] for name, scores in heads.items()
+    }
 
 
 def test_the_manuals_tables_and_the_zoo_follow_the_results_file(script):
