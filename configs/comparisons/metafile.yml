@@ -75,8 +75,8 @@ Models:
     Measured:
       - Protocol: head study, test
         Metrics:
-          mAP50: 48.5
-          mAP70: 21.0
+          mAP50: 48.6
+          mAP70: 21.6
       - Protocol: head study, val
         Metrics:
           mAP50: 42.2
@@ -218,7 +218,7 @@ Models:
       - Protocol: head study, test
         Metrics:
           mAP50: 52.9
-          mAP70: 29.2
+          mAP70: 29.5
   - Name: faster-rcnn_r101-dc5_enlarged-box_60k_voc0712
     In Collection: comparisons
     Config: configs/comparisons/faster-rcnn_r101-dc5_enlarged-box_60k_voc0712.py
