@@ -24,6 +24,11 @@ Models:
         Published:
           mAP50: 72.4
           hours_per_epoch: 0.69
+    Measured:
+      - Protocol: head study, val
+        Metrics:
+          mAP50: 42.2
+          mAP70: 16.1
   - Name: decoupled_r18-c4_naive_30e_voc0712
     In Collection: decoupled
     Config: configs/decoupled/decoupled_r18-c4_naive_30e_voc0712.py
@@ -58,6 +63,11 @@ Models:
         Method: Separate branches + optimized decoupled pooling, gamma 1
         Published:
           mAP50: 72.7
+    Measured:
+      - Protocol: head study, val
+        Metrics:
+          mAP50: 30.5
+          mAP70: 10.5
   - Name: decoupled_r18-c4_bank-gamma0.5_30e_voc0712
     In Collection: decoupled
     Config: configs/decoupled/decoupled_r18-c4_bank-gamma0.5_30e_voc0712.py
