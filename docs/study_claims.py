@@ -48,6 +48,7 @@ FIRST_REPORT = [
 _GAMMAS = ['Separate, bank, gamma 0.5', 'Separate, bank, gamma 0.25']
 SECOND_REPORT = [
     Claim('The bank helps separate branches', '+0.3', 'val', ['Separate, bank'], ['Separate branches']),
+    Claim('The same, with normalised filters', '', 'val', ['Separate, bank, normalised'], ['Separate branches']),
     Claim('One branch > separate ones', '+0.6', 'val', ['RoIAlign'], ['Separate branches']),
     Claim('The bank hurts a shared branch', '+2.8', 'val', ['RoIAlign'], ['Same branch, bank']),
     Claim('Gamma 1 ≈ 0.5 and 0.25', '+0.1', 'val', ['Separate, bank'], _GAMMAS, level=True),

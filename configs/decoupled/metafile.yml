@@ -48,6 +48,11 @@ Models:
         Published:
           mAP50: 70.2
           hours_per_epoch: 0.68
+    Measured:
+      - Protocol: head study, val
+        Metrics:
+          mAP50: 35.9
+          mAP70: 13.8
   - Name: decoupled_r18-c4_bank_30e_voc0712
     In Collection: decoupled
     Config: configs/decoupled/decoupled_r18-c4_bank_30e_voc0712.py
