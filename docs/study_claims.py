@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from study_plan import DENSITIES, REGIONS
 
-from mmdet_regionlets.head_study.results import METRICS, Row, mean
+from mmdet_regionlets.head_study.results import METRICS, Row, deviation, mean
 
 Runs = dict[tuple[str, str], list[Row]]
 """The seeds of each head, by its split and its title."""
@@ -65,9 +65,9 @@ OURS = [
 
 def seed_deviation(runs: Runs, key: str) -> float | None:
     """Pooled over the heads that have several seeds."""
-    groups = {seeds[0]['key']: [row[key] for row in seeds] for seeds in runs.values() if seeds[1:]}.values()
-    freedom = sum(len(scores) - 1 for scores in groups)
-    squares = sum(statistics.variance(scores) * (len(scores) - 1) for scores in groups)
+    groups = {seeds[0]['key']: seeds for seeds in runs.values() if seeds}.values()
+    freedom = sum(len(seeds) - 1 for seeds in groups)
+    squares = sum(deviation(seeds, key) ** 2 * (len(seeds) - 1) for seeds in groups)
     return math.sqrt(squares / freedom) if freedom else None
 
 

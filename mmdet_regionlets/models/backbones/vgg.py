@@ -26,12 +26,14 @@ class VGG16(BaseModule):
                 convolution = nn.Conv2d(channels, width, 3, padding=1).requires_grad_(block >= frozen_blocks)
                 layers += [convolution, nn.ReLU(inplace=True)]
                 channels = width
-            self.ends += [len(layers) - 1] * (block + 1 in out_blocks)
+            if block + 1 in out_blocks:
+                self.ends.append(len(layers) - 1)
         self.features = nn.Sequential(*layers)
 
     def forward(self, images: Tensor) -> tuple[Tensor, ...]:
         x, maps = images, []
         for index, layer in enumerate(self.features):
             x = layer(x)
-            maps += [x] * (index in self.ends)
+            if index in self.ends:
+                maps.append(x)
         return tuple(maps)
