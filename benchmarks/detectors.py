@@ -3,11 +3,13 @@
 The stock one is built from MMDetection's modules alone, and this package is never imported beside it.
 """
 
+import importlib
 import json
 from pathlib import Path
 from typing import Any
 
 import torch
+import torchvision
 from mmdet.models import RPNHead
 from mmdet.registry import MODELS
 from mmdet.structures import DetDataSample
@@ -19,6 +21,7 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from .measure import Work
+from .peers import compiled_mmcv
 from .workers import serve
 
 SIZE = (600, 800)
@@ -39,6 +42,10 @@ def stock_model(cfg: Config) -> nn.Module:
     cfg.model.neck = dict(type=StockNeck, in_channels=cfg.model.neck.in_channels, out_channels=256, kernel_size=1)
     cfg.model.rpn_head.type = StockRPN
     layer = dict(type='RoIAlign', output_size=7, sampling_ratio=0)
+    if not compiled_mmcv():  # torchvision's compiled operators take the place of mmcv's.
+        layer['use_torchvision'] = True
+        extension = importlib.import_module('mmcv.ops.nms').ext_module
+        extension.nms = lambda boxes, scores, iou_threshold, offset: torchvision.ops.nms(boxes, scores, iou_threshold)
     head = cfg.model.roi_head
     head.bbox_roi_extractor = dict(type='SingleRoIExtractor', roi_layer=layer, out_channels=256, featmap_strides=[16])
     head.bbox_head.update(type='Shared2FCBBoxHead', roi_feat_size=7)
@@ -53,16 +60,17 @@ def our_model(cfg: Config) -> nn.Module:
     return model
 
 
-def work_of(side: str, task: str, config: str, weights: str, precision: str) -> Work:
+def work_of(side: str, task: str, config: str, weights: str, precision: str, device: str) -> Work:
     init_default_scope('mmdet')
     torch.manual_seed(0)
     cfg = Config(json.loads(Path(config).read_text()))
     model = (stock_model if side == 'stock' else our_model)(cfg)
     model.init_weights()
-    model.backbone.load_state_dict(load_file(weights), strict=False)
+    model.to(device).backbone.load_state_dict(load_file(weights) if weights else {}, strict=False)
     cfg.optim_wrapper.optimizer.lr = 1e-8  # The proposals, and so the work, stay the same.
     if precision == 'bf16':
-        cfg.optim_wrapper.type = 'CpuAmpOptimWrapper'
+        on_gpu = dict(type='AmpOptimWrapper', dtype='bfloat16')
+        cfg.optim_wrapper.update(dict(type='CpuAmpOptimWrapper') if device == 'cpu' else on_gpu)
     optimizer, image = (
         build_optim_wrapper(model.train(task == 'train'), cfg.optim_wrapper),
         torch.randint(255, (3, *SIZE)),
@@ -75,9 +83,9 @@ def work_of(side: str, task: str, config: str, weights: str, precision: str) -> 
         return dict(inputs=[image], data_samples=[DetDataSample(metainfo=meta, gt_instances=truth)])
 
     @torch.no_grad()
-    @torch.autocast('cpu', torch.bfloat16, enabled=precision == 'bf16')
+    @torch.autocast(device, torch.bfloat16, enabled=precision == 'bf16')
     def predict() -> object:
-        return model.extract_feat(image[None].float()) if task == 'trunk' else model.test_step(batch())
+        return model.extract_feat(image[None].to(device).float()) if task == 'trunk' else model.test_step(batch())
 
     return (lambda: model.train_step(batch(), optimizer)) if task == 'train' else predict
 

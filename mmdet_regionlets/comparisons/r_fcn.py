@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-import torch
 from mmdet.models import BBoxHead, StandardRoIHead
 from mmdet.registry import MODELS
 from torch import Tensor, nn
@@ -43,9 +42,7 @@ class RFCNHead(BBoxHead):
         return (self.values(x),)
 
     def locate(self, feature_map: Tensor, rois: Tensor) -> tuple[ops.Sources, Tensor]:
-        images = rois[:, 0].long()
-        sources = ops.Sources([feature_map], torch.zeros_like(images), images)
-        return sources, ops.to_cell_coordinates(rois[:, 1:].detach().to(sources.dtype), self.stride)
+        return ops.locate([feature_map], rois, [self.stride])
 
     def forward(self, maps: Sequence[Tensor], rois: Tensor) -> tuple[Tensor, Tensor]:
         votes = ps_roi_align(*self.locate(maps[0], rois), self.size).float().mean(1)

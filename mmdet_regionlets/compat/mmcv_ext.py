@@ -41,9 +41,7 @@ def _roi_align(
 
     if pool_mode != 1:
         _missing("RoIAlign(pool_mode='max')")
-    images = rois[:, 0].long()
-    sources = ops.Sources([features], torch.zeros_like(images), images)
-    boxes = ops.to_cell_coordinates(rois[:, 1:].to(sources.dtype), 1 / spatial_scale)
+    sources, boxes = ops.locate([features], rois, [1 / spatial_scale])
     if not aligned:  # No half-cell shift, and at least one cell a side.
         start = boxes[:, :2] + 0.5
         boxes = torch.cat([start, torch.maximum(boxes[:, 2:] + 0.5, start + 1)], 1)

@@ -6,7 +6,7 @@ from .nms import nms, soft_nms
 from .regionlet_pool import regionlet_pool, regionlet_pool_reference
 from .roi_align import roi_align
 from .separable_pool import Windows, separable_pool, separable_pool_reference
-from .sources import Sources, to_cell_coordinates
+from .sources import Sources, locate, to_cell_coordinates
 
 __all__ = [
     'Sources',
@@ -16,6 +16,7 @@ __all__ = [
     'gaussian_bank_pool',
     'gaussian_filters',
     'gaussian_pool',
+    'locate',
     'nms',
     'regionlet_pool',
     'regionlet_pool_reference',

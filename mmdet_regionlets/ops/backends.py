@@ -1,16 +1,30 @@
 """Which kernels serve a tensor, and what keeps geometry exact and from waiting for a GPU."""
 
+import functools
 import importlib
 import importlib.util
-from collections.abc import Iterator
+import os
+import shutil
+import sysconfig
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 
-BACKENDS = {'cpu': 'cpu', **dict.fromkeys(['cuda', 'meta'] if importlib.util.find_spec('triton') else [], 'cuda')}
-MOST_ROWS = 64  # Of a matrix that a Triton kernel holds whole: regionlets in a region, or bins in a row.
+
+def _triton_can_run() -> bool:
+    """At its first launch, Triton builds a module of its own from C."""
+    compiler = os.environ.get('CC') or shutil.which('gcc') or shutil.which('clang')
+    headers = Path(sysconfig.get_config_var('INCLUDEPY') or '', 'Python.h').exists()
+    return bool(importlib.util.find_spec('triton') and compiler and headers)
+
+
+BACKENDS = {'cpu': 'cpu', **dict.fromkeys(['cuda', 'meta'] if _triton_can_run() else ['meta'], 'cuda')}
+MOST_ROWS = 64  # Regionlets in a region, which a Triton kernel holds whole.
 
 
 def backend(tensor: Tensor, rows: int = 1) -> str | None:
@@ -30,18 +44,57 @@ def references_only() -> Iterator[None]:
         BACKENDS.update(before)
 
 
+@functools.cache
+def _module(folder: str, name: str) -> Any:
+    return importlib.import_module(f'.{folder}.{name}', __package__)
+
+
 def kernels(name: str, tensor: Tensor) -> Any:
     """An operator's module in ``cpu/`` or ``cuda/``. numba and Triton are imported at their first use."""
-    return importlib.import_module(f'.{backend(tensor)}.{name}', __package__)
+    return _module(backend(tensor), name)
+
+
+def is_eager(tensor: Tensor) -> bool:
+    """Whether the tensor has values, and no compiler or tracer follows what is done with it."""
+    if torch.compiler.is_compiling() or torch.jit.is_tracing() or is_in_torch_dispatch_mode():
+        return False
+    return type(tensor) in (Tensor, torch.nn.Parameter) and not tensor.is_meta
+
+
+def fuses_geometry(tensor: Tensor) -> bool:
+    """Whether ``cuda/geometry.py`` serves. A compiler gets PyTorch's operations, and fuses them itself."""
+    return is_eager(tensor) and backend(tensor) == 'cuda'
 
 
 def no_autocast(tensor: Tensor) -> AbstractContextManager:
-    return nullcontext() if tensor.is_meta else torch.autocast(tensor.device.type, enabled=False)
+    on = not tensor.is_meta and torch.is_autocast_enabled(tensor.device.type)
+    return torch.autocast(tensor.device.type, enabled=False) if on else nullcontext()
 
 
 def constant(values: Any, like: Tensor) -> Tensor:
     """``like.new_tensor(values)``, which on a GPU would wait for all queued work."""
     return torch.tensor(values, dtype=like.dtype).to(like.device, non_blocking=True)
+
+
+def table(values: Callable[..., Any]) -> Callable[..., Tensor]:
+    """Turns ``values(*settings)`` into ``f(*settings, like)``: a `constant` that is made once. Never write to it."""
+
+    @functools.lru_cache(64)
+    def kept(settings: tuple, dtype: torch.dtype, device: torch.device) -> Tensor:
+        with torch.inference_mode(False):
+            return torch.tensor(values(*settings), dtype=dtype, device=device)  # Waits, so any stream may read it.
+
+    def tensor(*arguments: Any) -> Tensor:
+        settings, like = arguments[:-1], arguments[-1]
+        return kept(settings, like.dtype, like.device) if is_eager(like) else constant(values(*settings), like)
+
+    return tensor
+
+
+@table
+def numbers(*values: Any) -> Any:
+    """Numbers, or tuples of them, that do not depend on the input."""
+    return values
 
 
 def longest(lengths: Tensor, bound: int) -> int:

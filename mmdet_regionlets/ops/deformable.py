@@ -4,24 +4,33 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from .backends import table
 from .regionlet_pool import regionlet_pool
-from .regions import grid_points, grid_transforms, region_points
+from .regions import bin_points
 from .sources import Sources
 
 Pair = tuple[int, int]
 
 
+@table
+def _taps(size: Pair, padding: Pair, dilation: Pair) -> list:
+    """x and y of each tap, from the cell that the output's stride leads to."""
+    return [
+        (j * dilation[1] - padding[1], i * dilation[0] - padding[0]) for i in range(size[0]) for j in range(size[1])
+    ]
+
+
 def deformable_conv(x: Tensor, offsets: Tensor, weight: Tensor, stride: Pair, padding: Pair, dilation: Pair) -> Tensor:
     """A convolution without bias whose taps are moved by ``offsets``: ``(N, 2 * taps, H_out, W_out)``, y then x."""
     images, _, height, width = offsets.shape
-    batch = torch.arange(images, device=x.device).repeat_interleave(height * width)
-    sources = Sources([x], torch.zeros_like(batch), batch)
+    cells = torch.arange(images * height * width, device=x.device)
+    sources = Sources([x], torch.zeros_like(cells), cells // (height * width))
     rows, columns = (
-        torch.arange(size, device=x.device)[:, None] * step - pad + torch.arange(taps, device=x.device) * gap
-        for size, taps, step, pad, gap in zip((height, width), weight.shape[2:], stride, padding, dilation, strict=True)
+        torch.arange(0, size * step, step, device=x.device) for size, step in zip((height, width), stride, strict=True)
     )
-    grid = torch.stack(torch.broadcast_tensors(columns[None, :, None, :], rows[:, None, :, None]), -1)
-    points = grid.flatten(2, 3) + offsets.to(sources.dtype).movedim(1, -1).unflatten(3, (-1, 2)).flip(4)
+    grid = torch.stack(torch.meshgrid(columns, rows, indexing='xy'), 2)[:, :, None]
+    moves = offsets.to(sources.dtype).movedim(1, -1).unflatten(3, (-1, 2)).flip(4)
+    points = grid + _taps(tuple(weight.shape[2:]), tuple(padding), tuple(dilation), moves) + moves
     taps = regionlet_pool(sources, points.flatten(0, 2)[:, :, None], pool='avg')
     out = F.linear(taps.flatten(1), weight.movedim(1, -1).flatten(1))
     return out.unflatten(0, (images, height, width)).movedim(-1, 1)
@@ -35,6 +44,5 @@ def deformable_roi_pool(sources: Sources, boxes: Tensor, offsets: Tensor, sampli
         offsets: ``(R, rows, columns, 2)``, x and y, in widths and heights of the box.
     """
     size = offsets.shape[1], offsets.shape[2]
-    theta = grid_transforms(*size, boxes)[:, :2] + F.pad(2 * offsets.flatten(1, 2)[..., None], (2, 0))
-    points = region_points(boxes, theta, grid_points(sampling_ratio, sampling_ratio, boxes))
+    points = bin_points(boxes, size, sampling_ratio, offsets.flatten(1, 2)[:, :, None])
     return regionlet_pool(sources, points, pool='avg').transpose(1, 2).unflatten(2, size)

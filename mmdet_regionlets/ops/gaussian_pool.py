@@ -9,9 +9,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .backends import longest, no_autocast
+from .backends import fuses_geometry, longest, no_autocast, table
 from .roi_align import align_windows
-from .separable_pool import Windows, separable_pool
+from .separable_pool import Windows, separable_pool, whole_axes
 from .sources import Sources
 
 MIN_DELTA = 0.5  # Cells. A narrower bell would fall between the cells' centres.
@@ -27,11 +27,19 @@ def gaussian_pool(
         gamma: ``γx`` and ``γy``.
         normalize: Divide by the sum of the weights on the map.
     """
+    if fuses_geometry(boxes):
+        bell = math.sqrt(gamma[1]), math.sqrt(gamma[0]), MIN_DELTA, _reach(sources.dtype)
+        return separable_pool(sources, *whole_axes(sources, boxes, output_size, 'bell', normalize, *bell))
     x1, y1, x2, y2 = boxes.detach().to(sources.dtype).unbind(1)
     height, width = sources.sizes().unbind(1)
     y = _bell_windows(y1, y2, height, sources.largest(0), output_size[0], gamma[1], normalize)
     x = _bell_windows(x1, x2, width, sources.largest(1), output_size[1], gamma[0], normalize)
     return separable_pool(sources, y, x)
+
+
+def _reach(dtype: torch.dtype) -> float:
+    """Beyond so many spreads, a weight is lost in the rounding of the largest one."""
+    return math.sqrt(-math.log(torch.finfo(dtype).eps))
 
 
 def _bell_windows(
@@ -41,8 +49,7 @@ def _bell_windows(
     extent = (end[:, None, None] - start) / bins
     centre = start + extent * (torch.arange(bins, device=start.device)[:, None] + 0.5)
     spread = extent.abs().clamp(min=MIN_DELTA) * math.sqrt(gamma)
-    # Beyond `reach`, a weight is lost in the rounding of the largest one.
-    reach = spread * math.sqrt(-math.log(torch.finfo(start.dtype).eps)) + 0.5
+    reach = spread * _reach(start.dtype) + 0.5
     nearest = torch.minimum(centre.clamp(min=0), size - 1)
     first = (nearest - reach).ceil().clamp(min=0)
     last = torch.minimum((nearest + reach).floor(), size - 1)
@@ -72,18 +79,20 @@ def gaussian_bank_pool(
         filters: ``(F, S, S)`` from `gaussian_filters`.
         mixture: ``(R, F)``, the weight of each filter for each RoI.
     """
-    radius = filters.shape[1] // 2
-    distance = (torch.arange(2 * radius + 1, device=boxes.device) - radius).abs()
-    row_pairs = (distance == torch.arange(radius + 1, device=boxes.device)[:, None]).to(sources.dtype)
-    y, x = align_windows(sources, boxes, output_size)
+    radius, (y, x) = filters.shape[1] // 2, align_windows(sources, boxes, output_size)
     with no_autocast(boxes):
-        rows = torch.einsum('rf,fts->rts', mixture.to(sources.dtype), filters[:, radius:].to(sources.dtype))
-        y, x = _convolve(y, row_pairs.expand_as(rows)), _convolve(x, rows)
+        rows = mixture.to(sources.dtype) @ filters[:, radius:].flatten(1).to(sources.dtype)
+        y, x = _convolve(y, _row_pairs(radius, rows)), _convolve(x, rows.unflatten(1, (radius + 1, -1)))
     return separable_pool(sources, y, x)
 
 
+@table
+def _row_pairs(radius: int) -> list:
+    return [[abs(row) == term for row in range(-radius, radius + 1)] for term in range(radius + 1)]
+
+
 def _convolve(windows: Windows, taps: Tensor) -> Windows:
-    """One term for each of the ``(R, T, S)`` symmetric 1-D filters, applied before ``windows``."""
-    size = taps.shape[2]
-    shifted = F.pad(windows.weights[:, 0], (size - 1, size - 1)).unfold(2, size, 1)
-    return Windows(windows.starts - size // 2, torch.einsum('rts,rbls->rtbl', taps, shifted))
+    """One term for each of the ``(R, T, S)`` or ``(T, S)`` symmetric 1-D filters, applied before ``windows``."""
+    size, bins = taps.shape[-1], windows.starts.shape[1]
+    shifted = F.pad(windows.weights[:, 0], (size - 1, size - 1)).unfold(2, size, 1).flatten(1, 2)
+    return Windows(windows.starts - size // 2, (taps @ shifted.mT).unflatten(2, (bins, -1)))

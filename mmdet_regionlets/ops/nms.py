@@ -8,6 +8,7 @@ import torchvision
 from torch import Tensor
 
 from .backends import backend, kernels
+from .dispatch import operator
 
 SOFT_METHODS = ('naive', 'linear', 'gaussian')
 
@@ -33,13 +34,13 @@ def soft_nms(
     return keep.to(boxes.device), decayed.to(boxes.device)
 
 
-@torch.library.custom_op('mmdet_regionlets::nms', mutates_args=())
+@operator('nms')
 def _nms(boxes: Tensor, scores: Tensor, threshold: float) -> Tensor:
     order = scores.argsort(descending=True, stable=True)
-    return order[kernels('nms', boxes).survivors(boxes[order].contiguous(), threshold)] if len(order) else order
+    return kernels('nms', boxes).survivors(boxes.contiguous(), order, threshold) if order.numel() else order
 
 
-@torch.library.custom_op('mmdet_regionlets::soft_nms', mutates_args=())
+@operator('soft_nms')
 def _soft_nms(
     boxes: Tensor, scores: Tensor, threshold: float, sigma: float, floor: float, method: int
 ) -> tuple[Tensor, Tensor]:
@@ -50,12 +51,12 @@ def _soft_nms(
     return keep, decayed[keep]
 
 
-@_nms.register_fake
+@_nms.op.register_fake
 def _indices(boxes: Tensor, *_: object) -> Tensor:
     return boxes.new_empty(torch.library.get_ctx().new_dynamic_size(), dtype=torch.int64)
 
 
-@_soft_nms.register_fake
+@_soft_nms.op.register_fake
 def _(boxes: Tensor, *_: object) -> tuple[Tensor, Tensor]:
     keep = _indices(boxes)
     return keep, boxes.new_empty(keep.shape)

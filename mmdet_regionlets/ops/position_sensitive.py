@@ -8,32 +8,42 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .backends import constant, no_autocast
-from .regions import grid_points
-from .roi_align import align_windows
+from .backends import backend, no_autocast, numbers
+from .regions import bin_points
+from .roi_align import align_windows, aligned_bins
 from .separable_pool import Windows, separable_pool
 from .sources import Sources
 
 Pair = tuple[int, int]
 
 
-def _by_bin(sources: Sources, boxes: Tensor, size: Pair) -> Tensor:
-    """``(N, K, D, H, W)``."""
-    sources.check(boxes.shape[0])
+def _check(sources: Sources, boxes: Tensor, size: Pair) -> None:
+    sources.check_boxes(boxes)
     if len(sources.maps) != 1 or sources.maps[0].shape[1] % (size[0] * size[1]):
         shapes = [tuple(each.shape) for each in sources.maps]
         raise ValueError(f'{size[0]}x{size[1]} bins need one map whose channels they divide, not {shapes}')
-    return sources.maps[0].unflatten(1, (size[0] * size[1], -1))
+
+
+def _moved(sources: Sources, boxes: Tensor, size: Pair, moves: list[tuple[float, float]]) -> tuple[Sources, Tensor]:
+    """All boxes under the first of ``moves`` (x and y, in bins), then under the second, and so on."""
+    if moves == [(0, 0)]:
+        return sources, boxes
+    shares = numbers(*[((dx / size[1], dy / size[0]) * 2,) for dx, dy in moves], boxes)
+    moved = boxes + shares * (boxes[:, 2:] - boxes[:, :2]).repeat(1, 2)
+    return Sources(sources.maps, *(index.repeat(len(moves)) for index in sources[1:])), moved.flatten(0, 1)
 
 
 def _shifted_pool(sources: Sources, boxes: Tensor, size: Pair, shifts: list[float]) -> Tensor:
-    """``(R, K, S, S, D)``: RoIAlign of each bin, moved by each of ``shifts`` (in bins) along y and along x."""
-    maps, (rows, columns), count = _by_bin(sources, boxes, size), size, len(shifts)
-    moves = constant([[[shift / columns, shift / rows] * 2] for shift in shifts], boxes)
-    moved = boxes + moves * (boxes[:, 2:] - boxes[:, :2]).repeat(1, 2)
-    y, x = align_windows(
-        Sources(sources.maps, sources.levels.repeat(count), sources.images.repeat(count)), moved.flatten(0, 1), size
-    )
+    """``(R, K, S * S, D)``: RoIAlign of each bin, moved by each of ``shifts`` (in bins) along y and along x."""
+    _check(sources, boxes, size)
+    (rows, columns), count = size, len(shifts)
+    if backend(boxes) == 'cuda':
+        pooled = aligned_bins(
+            *_moved(sources, boxes, size, [(dx, dy) for dy in shifts for dx in shifts]), size, 0, True
+        )
+        return pooled.view(count**2, boxes.shape[0], rows * columns, pooled.shape[3]).movedim(0, 2)
+    maps = sources.maps[0].unflatten(1, (rows * columns, -1))
+    y, x = align_windows(*_moved(sources, boxes, size, [(shift, shift) for shift in shifts]), size)
 
     def of_bins(windows: Windows, axis: int) -> Windows:
         """Each bin becomes a RoI on a map of its own, and its shifts become that RoI's bins."""
@@ -47,12 +57,12 @@ def _shifted_pool(sources: Sources, boxes: Tensor, size: Pair, shifts: list[floa
     images = (sources.images[:, None] * (rows * columns) + torch.arange(rows * columns, device=boxes.device)).flatten()
     own = Sources([maps.movedim(2, -1).flatten(0, 1).movedim(-1, 1)], torch.zeros_like(images), images)
     pooled = separable_pool(own, of_bins(y, 2), of_bins(x, 1))
-    return pooled.movedim(1, -1).unflatten(0, (boxes.shape[0], rows * columns))
+    return pooled.movedim(1, -1).unflatten(0, (boxes.shape[0], rows * columns)).flatten(2, 3)
 
 
 def ps_roi_align(sources: Sources, boxes: Tensor, size: Pair) -> Tensor:
     """``(R, K, D)``. torchvision's operator of this name, but for the order of the channels."""
-    return _shifted_pool(sources, boxes, size, [0.0])[:, :, 0, 0]
+    return _shifted_pool(sources, boxes, size, [0.0]).squeeze(2)
 
 
 def deformable_ps_pool(sources: Sources, boxes: Tensor, size: Pair, offsets: Tensor, sampling_ratio: int) -> Tensor:
@@ -64,13 +74,12 @@ def deformable_ps_pool(sources: Sources, boxes: Tensor, size: Pair, offsets: Ten
     Args:
         offsets: ``(R, K, G, 2)``, x and y, in widths and heights of the box. Each moves ``D / G`` adjacent channels.
     """
-    maps, groups = _by_bin(sources, boxes, size), offsets.shape[2]
+    _check(sources, boxes, size)
+    maps, groups = sources.maps[0].unflatten(1, (size[0] * size[1], -1)), offsets.shape[2]
     height, width = maps.shape[3:]
     tall = F.pad(maps.movedim(0, 2).to(sources.dtype), (0, 0, 0, 1)).flatten(2, 3)  # A row of zeros parts the images.
-    start, extent = boxes[:, None, :2], boxes[:, None, 2:] - boxes[:, None, :2]
-    within = grid_points(sampling_ratio, sampling_ratio, boxes) / constant(size[::-1], boxes)
-    shares = (grid_points(*size, boxes)[:, None, None] + 1) / 2 + offsets.to(boxes).movedim(0, 2)
-    x, y = (start + extent * shares[..., None, :] + extent * within / 2).unbind(-1)
+    points = bin_points(boxes, size, sampling_ratio, offsets.to(boxes).movedim(2, 0)[..., None, :])
+    x, y = points.movedim(2, 0).unbind(-1)
     y = y.clamp(-1, height) + sources.images[:, None] * (height + 1)
     grid = torch.stack([(2 * x + 1) / width - 1, (2 * y + 1) / tall.shape[2] - 1], -1).flatten(0, 1)
     with no_autocast(boxes):
@@ -91,8 +100,8 @@ def deformable_part_pool(
         Those highest scores ``(R, K, classes)``, the displacements ``(R, K, classes, 2)`` as x and y, and the other
         channels there, ``(R, K, classes, D - classes)``.
     """
-    pooled = _shifted_pool(sources, boxes, size, shifts).flatten(2, 3)
-    moves = constant([[dx, dy] for dy in shifts for dx in shifts], boxes)
+    pooled = _shifted_pool(sources, boxes, size, shifts)
+    moves = numbers(*[(dx, dy) for dy in shifts for dx in shifts], boxes)
     scores, best = (pooled[..., :classes] - cost * moves.square().sum(1, keepdim=True)).max(2)
     others = pooled[..., classes:]
     return scores.to(pooled.dtype), moves[best], others.gather(2, best[..., None].expand(-1, -1, -1, others.shape[3]))

@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from .backends import backend, constant, kernels, no_autocast
+from .dispatch import operator
 from .sources import Sources
 
 GATES = ('spatial', 'channel', None)
@@ -115,7 +116,7 @@ def _depth(maps: list[Tensor], gate: str | None) -> int:
     return len(maps) // 2 if gate == 'channel' else len(maps)
 
 
-@torch.library.custom_op('mmdet_regionlets::regionlet_pool', mutates_args=())
+@operator('regionlet_pool')
 def _forward(
     maps: list[Tensor], levels: Tensor, images: Tensor, points: Tensor,
     gate: str | None, weight: Tensor, bias: Tensor, maximum: bool, learning: bool,
@@ -124,7 +125,7 @@ def _forward(
     return kernels('regionlet_pool', points).forward(*arguments, _depth(maps, gate))
 
 
-@torch.library.custom_op('mmdet_regionlets::regionlet_pool_backward', mutates_args=())
+@operator('regionlet_pool_backward')
 def _backward(
     grad: Tensor, winners: Tensor, maps: list[Tensor], levels: Tensor, images: Tensor, points: Tensor,
     gate: str | None, weight: Tensor, bias: Tensor, maximum: bool,
@@ -133,14 +134,14 @@ def _backward(
     return kernels('regionlet_pool', points).backward(*arguments, _depth(maps, gate))
 
 
-@_forward.register_fake
+@_forward.op.register_fake
 def _(maps: list[Tensor], levels: Tensor, images: Tensor, points: Tensor, *rest: Any) -> tuple[Tensor, Tensor]:
     (rois, regions), channels, (maximum, learning) = points.shape[:2], maps[0].shape[1], rest[3:]
     winners = kernels('regionlet_pool', points).winner_count(rois * regions, channels) if maximum and learning else 0
     return maps[0].new_empty(rois, regions, channels), points.new_empty(winners)
 
 
-@_backward.register_fake
+@_backward.op.register_fake
 def _(*arguments: Any) -> list[Tensor]:
     maps, _, _, points, _, weight, bias, _ = arguments[2:]
     return [like.new_empty(like.shape) for like in (points, weight, bias, *(level.movedim(1, -1) for level in maps))]
@@ -162,4 +163,4 @@ def _differentiate(ctx: Any, grad: Tensor | None, _: None) -> tuple:
     return [level.movedim(-1, 1) for level in maps], None, None, points, None, weight, bias, None, None
 
 
-_forward.register_autograd(_differentiate, setup_context=_save)
+_forward.register_autograd(_differentiate, _save)

@@ -7,9 +7,10 @@ region, in a frame where the RoI is that same square.
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from .backends import constant, no_autocast
+from .backends import no_autocast, table
 
 MIN_DIVISOR = 0.1
 
@@ -18,14 +19,33 @@ def _centres(rows: int, columns: int) -> list[tuple[float, float]]:
     return [((2 * j + 1) / columns - 1, (2 * i + 1) / rows - 1) for i in range(rows) for j in range(columns)]
 
 
-def grid_points(rows: int, columns: int, like: Tensor) -> Tensor:
+@table
+def grid_points(rows: int, columns: int) -> list:
     """``(rows * columns, 2)``: x and y of the cell centres of a grid on ``[-1, 1]²``, row by row."""
-    return constant(_centres(rows, columns), like)
+    return _centres(rows, columns)
 
 
-def grid_transforms(rows: int, columns: int, like: Tensor) -> Tensor:
+@table
+def grid_transforms(rows: int, columns: int) -> list:
     """``(rows * columns, 3, 3)``: the transform that selects each cell of that grid."""
-    return constant([[[1 / columns, 0, x], [0, 1 / rows, y], [0, 0, 1]] for x, y in _centres(rows, columns)], like)
+    return [[[1 / columns, 0, x], [0, 1 / rows, y], [0, 0, 1]] for x, y in _centres(rows, columns)]
+
+
+@table
+def _bin_samples(rows: int, columns: int, samples: int) -> list:
+    within = _centres(samples, samples)
+    return [
+        [((x + u / columns + 1) / 2, (y + v / rows + 1) / 2) for u, v in within] for x, y in _centres(rows, columns)
+    ]
+
+
+def bin_points(boxes: Tensor, size: tuple[int, int], samples: int, offsets: Tensor) -> Tensor:
+    """``(..., R, K, samples², 2)``: a grid of points in each of a box's ``K`` bins, which move by ``offsets``.
+
+    These are ``(..., R, K, 1, 2)``, x and y, in widths and heights of the box.
+    """
+    start, end = boxes.view(-1, 1, 1, 4).chunk(2, 3)
+    return torch.addcmul(start, _bin_samples(*size, samples, boxes) + offsets, end - start)
 
 
 class _Bound(torch.autograd.Function):
@@ -51,9 +71,9 @@ def region_points(boxes: Tensor, theta: Tensor, template: Tensor) -> Tensor:
     The result has the unit of ``boxes`` ``(R, 4)``.
     """
     with no_autocast(boxes):
-        mapped = theta @ torch.cat([template, torch.ones_like(template[:, :1])], 1).T
-    points = mapped[:, :, :2]
+        points = theta @ F.pad(template, (0, 1), value=1).T
     if theta.shape[2] == 3:
-        points = points / mapped[:, :, 2:].clamp(min=MIN_DIVISOR)
-    start, end = boxes[:, None, :2, None], boxes[:, None, 2:, None]
-    return torch.addcmul((start + end) / 2, points, (end - start) / 2).transpose(2, 3)
+        points = points[:, :, :2] / points[:, :, 2:].clamp(min=MIN_DIVISOR)
+    start, end = boxes.view(-1, 1, 4, 1).chunk(2, 2)
+    half = (end - start) / 2
+    return torch.addcmul(start + half, points, half).transpose(2, 3)

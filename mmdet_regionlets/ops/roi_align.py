@@ -1,11 +1,14 @@
-"""RoIAlign with average pooling, as 1-D weights for `separable_pool`."""
+"""RoIAlign with average pooling: on a CPU as 1-D weights for `separable_pool`, on CUDA a bin at a time."""
+
+from typing import Any
 
 import torch
 import torchvision
 from torch import Tensor
 
-from .backends import backend, constant, longest
-from .separable_pool import Windows, separable_pool
+from .backends import backend, fuses_geometry, kernels, longest, numbers
+from .dispatch import operator
+from .separable_pool import Windows, separable_pool, whole_axes
 from .sources import Sources
 
 
@@ -16,7 +19,9 @@ def roi_align(sources: Sources, boxes: Tensor, output_size: tuple[int, int], sam
         boxes: ``(R, 4)``, finite, in cell coordinates.
         sampling_ratio: Samples along a bin's side; 0 takes the side in cells, rounded up.
     """
-    if not backend(boxes, output_size[1]) and not torch.are_deterministic_algorithms_enabled():
+    if backend(boxes) == 'cuda':
+        return aligned_bins(sources, boxes, output_size, sampling_ratio, False).permute(0, 3, 1, 2)
+    if not backend(boxes) and not torch.are_deterministic_algorithms_enabled():
         return roi_align_torchvision(sources, boxes, output_size, sampling_ratio)
     return separable_pool(sources, *align_windows(sources, boxes, output_size, sampling_ratio))
 
@@ -42,13 +47,15 @@ def align_windows(
     A bin's samples are evenly spaced, so the weight that they give to all cells from ``j`` on is an
     arithmetic series, and no sample is listed. Tensors are ``(R, y and x, bins, cells)``.
     """
+    if fuses_geometry(boxes):
+        return whole_axes(sources, boxes, output_size, 'align', sampling_ratio)
     start, end = boxes.detach().to(sources.dtype).view(-1, 2, 2, 1, 1).flip(2).unbind(1)
     size = sources.sizes().to(start)[..., None, None]
-    extent = (end - start) / constant(output_size, start)[:, None, None]
+    extent = (end - start) / numbers(*output_size, start)[:, None, None]
     count = torch.full_like(extent, sampling_ratio) if sampling_ratio > 0 else extent.ceil().clamp(min=0)
     share = count.clamp(min=1).reciprocal()
     step = (extent * share).abs().clamp(min=1e-30)
-    centre = start + extent * constant([[i + 0.5] for i in range(max(output_size))], start)
+    centre = start + extent * numbers(*[(i + 0.5,) for i in range(max(output_size))], start)
     reach = step * (count - 1) / 2
     lowest = centre - reach
     # Samples `begin` to `stop` count. One up to a cell off the map reads the border; one further out reads zero.
@@ -64,3 +71,52 @@ def align_windows(
     starts, weights = first[..., 0].long(), (onward[..., :-1] - onward[..., 1:])[:, :, None]
     y, x = (Windows(starts[:, axis, :bins], weights[:, axis, :, :bins]) for axis, bins in enumerate(output_size))
     return y, x
+
+
+def aligned_bins(sources: Sources, boxes: Tensor, size: tuple[int, int], sampling_ratio: int, own: bool) -> Tensor:
+    """``(R, rows, columns, C)``, on CUDA. With ``own``, each bin reads only its share of the channels."""
+    sources.check_boxes(boxes)
+    boxes = boxes.detach().to(sources.dtype)
+    return _forward(list(sources.maps), sources.levels, sources.images, boxes, *size, sampling_ratio, own)
+
+
+@operator('aligned_bins')
+def _forward(
+    maps: list[Tensor], levels: Tensor, images: Tensor, boxes: Tensor, rows: int, columns: int, samples: int, own: bool
+) -> Tensor:
+    return kernels('aligned_bins', boxes).forward(maps, levels, images, boxes, rows, columns, samples, own)
+
+
+@operator('aligned_bins_backward')
+def _backward(
+    grad: Tensor, levels: Tensor, images: Tensor, boxes: Tensor, shapes: list[int], samples: int, own: bool
+) -> list[Tensor]:
+    """``shapes`` holds N, H, W and C of each map in turn."""
+    return kernels('aligned_bins', boxes).backward(grad, levels, images, boxes, _in_fours(shapes), samples, own)
+
+
+def _in_fours(shapes: list[int]) -> list[list[int]]:
+    return [shapes[start : start + 4] for start in range(0, len(shapes), 4)]
+
+
+@_forward.op.register_fake
+def _(maps: list[Tensor], *rest: Any) -> Tensor:
+    boxes, rows, columns, _, own = rest[2:]
+    return maps[0].new_empty(boxes.shape[0], rows, columns, maps[0].shape[1] // (rows * columns if own else 1))
+
+
+@_backward.op.register_fake
+def _(grad: Tensor, levels: Tensor, images: Tensor, boxes: Tensor, shapes: list[int], *_: Any) -> list[Tensor]:
+    return [grad.new_empty(shape) for shape in _in_fours(shapes)]
+
+
+def _save(ctx: Any, inputs: tuple, output: Tensor) -> None:
+    ctx.settings = [level.shape[axis] for level in inputs[0] for axis in (0, 2, 3, 1)], *inputs[6:]
+    ctx.save_for_backward(*inputs[1:4])
+
+
+def _differentiate(ctx: Any, grad: Tensor) -> tuple:
+    return [level.movedim(-1, 1) for level in _backward(grad, *ctx.saved_tensors, *ctx.settings)], *[None] * 7
+
+
+_forward.register_autograd(_differentiate, _save)

@@ -12,6 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from .backends import backend, kernels, no_autocast
+from .dispatch import operator
 from .sources import Sources
 
 
@@ -41,10 +42,17 @@ def separable_pool(sources: Sources, y: Windows, x: Windows) -> Tensor:
             raise ValueError(f'windows must be int64 (R, B) and (R, T, B, L) with one R and one T, not {shapes}')
     if y.weights.shape[1] == 0:
         raise ValueError('windows need at least one term')
-    if not backend(y.starts, x.starts.shape[1]):
+    if not backend(y.starts):
         return separable_pool_reference(sources, y, x)
     windows = y.starts, y.weights.to(sources.dtype), x.starts, x.weights.to(sources.dtype)
     return _forward(list(sources.maps), sources.levels, sources.images, *windows).movedim(-1, 1)
+
+
+def whole_axes(sources: Sources, boxes: Tensor, size: tuple[int, int], *kind: Any) -> tuple[Windows, Windows]:
+    """Windows along y and x from ``cuda/geometry.py``, which says what ``kind`` is. Each spans the largest map."""
+    sources.check_boxes(boxes)
+    y, x = kernels('geometry', boxes).windows(sources, boxes.detach().to(sources.dtype), size, *kind)
+    return Windows(*y), Windows(*x)
 
 
 def separable_pool_reference(sources: Sources, y: Windows, x: Windows) -> Tensor:
@@ -60,7 +68,7 @@ def separable_pool_reference(sources: Sources, y: Windows, x: Windows) -> Tensor
     return sum(parts[1:], parts[0]).movedim(-1, 1).to(sources.maps[0].dtype)
 
 
-@torch.library.custom_op('mmdet_regionlets::separable_pool', mutates_args=())
+@operator('separable_pool')
 def _forward(
     maps: list[Tensor], levels: Tensor, images: Tensor,
     y_starts: Tensor, y_weights: Tensor, x_starts: Tensor, x_weights: Tensor,
@@ -68,7 +76,7 @@ def _forward(
     return kernels('separable_pool', levels).forward(maps, levels, images, y_starts, y_weights, x_starts, x_weights)
 
 
-@torch.library.custom_op('mmdet_regionlets::separable_pool_backward', mutates_args=())
+@operator('separable_pool_backward')
 def _backward(
     grad: Tensor, maps: list[Tensor], levels: Tensor, images: Tensor,
     y_starts: Tensor, y_weights: Tensor, x_starts: Tensor, x_weights: Tensor, y_learns: bool, x_learns: bool,
@@ -77,12 +85,12 @@ def _backward(
     return kernels('separable_pool', levels).backward(*arguments, y_learns=y_learns, x_learns=x_learns)
 
 
-@_forward.register_fake
+@_forward.op.register_fake
 def _(maps: list[Tensor], levels: Tensor, images: Tensor, *windows: Tensor) -> Tensor:
     return maps[0].new_empty(*windows[0].shape, windows[2].shape[1], maps[0].shape[1])
 
 
-@_backward.register_fake
+@_backward.op.register_fake
 def _(grad: Tensor, maps: list[Tensor], *rest: Any) -> list[Tensor]:
     y, _, x, y_learns, x_learns = rest[3:]
     weights = [y.new_empty(y.shape if y_learns else (0, 0, 0, 0)), x.new_empty(x.shape if x_learns else (0, 0, 0, 0))]
@@ -90,15 +98,15 @@ def _(grad: Tensor, maps: list[Tensor], *rest: Any) -> list[Tensor]:
 
 
 def _save(ctx: Any, inputs: tuple, output: Tensor) -> None:
+    ctx.learns = inputs[4].requires_grad, inputs[6].requires_grad
     ctx.save_for_backward(*inputs[1:], *inputs[0])
 
 
 def _differentiate(ctx: Any, grad: Tensor) -> tuple:
-    saved = ctx.saved_tensors
-    y_learns, x_learns = ctx.needs_input_grad[4], ctx.needs_input_grad[6]
+    saved, (y_learns, x_learns) = ctx.saved_tensors, ctx.learns
     grad_y, grad_x, *maps = _backward(grad, list(saved[6:]), *saved[:6], y_learns, x_learns)
     grad_y, grad_x = grad_y if y_learns else None, grad_x if x_learns else None
     return [level.movedim(-1, 1) for level in maps], None, None, None, grad_y, None, grad_x
 
 
-_forward.register_autograd(_differentiate, setup_context=_save)
+_forward.register_autograd(_differentiate, _save)

@@ -8,6 +8,8 @@ from triton.backends.compiler import GPUTarget
 
 from mmdet_regionlets import ops
 from mmdet_regionlets.ops import backends
+from mmdet_regionlets.ops.position_sensitive import ps_roi_align
+from mmdet_regionlets.ops.roi_align import align_windows
 
 
 class Driver:
@@ -43,6 +45,11 @@ def main():
         ops.regionlet_pool(sources, torch.zeros(2, 16, count, 2), gate, *layer, pool).sum().backward()
         axis = ops.Windows(first.expand(7, 2).T, torch.zeros(2, 4, 7, 9, requires_grad=gate != 'spatial'))
         ops.separable_pool(sources, axis, axis).sum().backward()
+        ops.roi_align(sources, boxes, (7, 7)).sum().backward()
+        ops.locate(sources.maps * 2, torch.zeros(2, 5, dtype=dtype), [8, 16])
+    ps_roi_align(sources, boxes, (2, 2)).sum().backward()
+    align_windows(sources, boxes, (7, 7), 2)
+    ops.gaussian_pool(sources, boxes, (7, 7), (1, 1), True)
     ops.nms(boxes, boxes[:, 0], 0.5)
     ops.soft_nms(boxes, boxes[:, 0], 0.5, 0.5, 0.1, 'gaussian')
 

@@ -1,5 +1,7 @@
 """What lets the operators run under ``torch.compile``, and on a GPU without waiting for it."""
 
+from unittest import mock
+
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -60,10 +62,13 @@ def test_opcheck_on_every_operator_as_it_is_called(device):
         for name in ('regionlets', 'bank'):
             operators(batch)[name][0]().sum().backward()
         ops.nms(boxes, boxes[:, 0], 0.5), ops.soft_nms(boxes, boxes[:, 0], 0.3, 0.5, 0.1, 'linear')
-    assert len({function for function, _ in recorder.own}) == 6
+        with mock.patch.dict(ops.backends.BACKENDS, cpu='cuda'):
+            operators(batch)['position-sensitive'][0]().sum().backward()
+    assert len({function for function, _ in recorder.own}) == 8
     for function, args in recorder.own:
         args = torch.utils._pytree.tree_map_only(torch.Tensor, torch.Tensor.detach, args)
-        assert set(torch.library.opcheck(function, args).values()) == {'SUCCESS'}
+        with mock.patch.dict(ops.backends.BACKENDS, cpu='cuda' if 'aligned' in str(function) else 'cpu'):
+            assert set(torch.library.opcheck(function, args).values()) == {'SUCCESS'}
 
 
 @pytest.mark.parametrize('name', NAMES)

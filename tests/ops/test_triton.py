@@ -14,7 +14,9 @@ from torch.testing import assert_close
 
 from mmdet_regionlets import ops
 from mmdet_regionlets.ops import backends
+from mmdet_regionlets.ops.roi_align import align_windows
 
+from . import literal
 from .cases import LAYOUTS, assert_same_with_gradients, leaf, one_level, operators, random_rois
 from .test_nms import soft_nms_by_loops
 from .test_regionlet_pool import BOTH, SETTINGS, case, run
@@ -25,6 +27,8 @@ pytestmark = pytest.mark.filterwarnings('ignore::RuntimeWarning')  # The interpr
 
 DEVICE = 'cuda' if torch.cuda.is_available() else 'cpu'
 SEEDS = st.integers(0, 999)
+SIZES = st.tuples(st.integers(1, 3), st.integers(1, 3))
+MAPS = st.tuples(st.sampled_from([1, 5, 260]), st.integers(1, 12), st.integers(1, 20))
 few = settings(max_examples=30 if DEVICE == 'cuda' else 8)
 each_mode = pytest.mark.parametrize('deterministic', [False, True])
 
@@ -34,6 +38,11 @@ def triton_everywhere():
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(backends.BACKENDS, 'cpu', 'cuda')
         yield
+
+
+def in_the_checkout(*arguments, **environment):
+    options = dict(cwd=Path(__file__).parents[2], env={**os.environ, **environment}, capture_output=True, text=True)
+    return subprocess.run([sys.executable, *arguments], **options)
 
 
 def be_deterministic(deterministic):
@@ -128,14 +137,52 @@ def test_no_rois_give_zero_gradients(deterministic):
     assert out.shape == (0, 3, 2, 2) and not torch.autograd.grad(out.sum(), batch)[0].any()
 
 
-@pytest.mark.skipif(DEVICE == 'cuda', reason='a failed assertion ends all CUDA work in the process')
 def test_a_roi_of_an_unknown_image_is_refused():
-    with pytest.raises(RuntimeError, match='an image that the maps lack'):
-        ops.roi_align(*one_level(leaf(1, 3, 4, 5), torch.tensor([[1.0, 0, 0, 2, 2]]), 1), (2, 2))
+    """In a process of its own, since a failed assertion ends all CUDA work."""
+    code = 'from tests.ops.cases import *; ops.backends.BACKENDS["cpu"] = "cuda"; '
+    code += f'sources = one_level(leaf(1, 3, 4, 5, device="{DEVICE}"), torch.tensor([[1.0, 0, 0, 2, 2]]), 1); '
+    done = in_the_checkout('-c', code + 'ops.roi_align(*sources, (2, 2)).sum().item()')
+    assert done.returncode and 'an image that the maps lack' in done.stderr
 
 
 @few
-@given(st.sampled_from([1, 63, 64, 65, 300]), st.sampled_from([0.0, 0.3, 0.5, 1.0]), st.booleans(), SEEDS)
+@given(MAPS, SIZES, st.integers(0, 3), st.sampled_from([0.3, 20]), st.booleans(), SEEDS)
+def test_roi_align_equals_torchvision_as_a_kernel_and_as_windows(shape, size, sampling_ratio, overhang, mode, seed):
+    torch.manual_seed(seed)
+    be_deterministic(mode)
+    batch, rois = leaf(2, *shape), random_rois(3, 2, 4 * shape[2], 4 * shape[1], overhang)
+    rois[0, 3:], rois[1, 1:] = rois[0, 1:3], rois[1, [3, 4, 1, 2]]  # An empty box and an inverted one.
+    expected = torchvision.ops.roi_align(batch, rois, size, 1 / 4, sampling_ratio, aligned=True)
+    sources, boxes = one_level(batch.to(DEVICE), rois, 4)
+    assert_same_with_gradients(ops.roi_align(sources, boxes, size, sampling_ratio).cpu(), expected, [batch])
+    windows = align_windows(sources, boxes, size, sampling_ratio)
+    assert_close(ops.separable_pool_reference(sources, *windows).cpu(), expected)
+
+
+@few
+@given(MAPS, SIZES, st.sampled_from([(1, 1), (0.25, 2)]), st.booleans(), SEEDS)
+def test_naive_pooling_equals_its_literal_form(shape, size, gamma, normalize, seed):
+    torch.manual_seed(seed)
+    batch, rois = leaf(2, *shape), random_rois(2, 2, 8 * shape[2], 8 * shape[1])
+    actual = ops.gaussian_pool(*one_level(batch.to(DEVICE), rois, 8), size, gamma, normalize)
+    assert_close(actual.cpu(), literal.naive_gaussian(batch, rois, 8, size, gamma, normalize))
+
+
+@pytest.mark.parametrize('dtype', [torch.float16, torch.float32, torch.float64])
+@pytest.mark.parametrize(('strides', 'scale'), [([16], 1), ([4, 8, 12, 32], 1.5)])
+def test_rois_are_located_as_by_the_reference(dtype, strides, scale):
+    maps, rois = [torch.zeros(3, 1, 2, 2, dtype=dtype)] * len(strides), random_rois(70, 3, 900, 500).to(dtype)
+    rois[0, 1], rois[1, 4], rois[2, 3] = float('nan'), float('inf'), torch.finfo(dtype).max
+    rois[3, 1:], rois[4, 1:] = torch.tensor([[0, 0, 112, 112], [90, 9, 3, 400]])  # At a level's edge; inverted.
+    sources, boxes = ops.locate([each.to(DEVICE) for each in maps], rois.to(DEVICE), strides, 56, scale)
+    with backends.references_only():
+        expected = ops.locate(maps, rois, strides, 56, scale)
+    assert_close((*sources[1:], boxes), (*expected[0][1:], expected[1]), check_device=False)
+    assert len(sources.levels.unique()) == len(strides)
+
+
+@few
+@given(st.sampled_from([1, 63, 64, 65, 300, 513]), st.sampled_from([0.0, 0.3, 0.5, 1.0]), st.booleans(), SEEDS)
 def test_nms_equals_torchvision(count, threshold, whole_pixels, seed):
     torch.manual_seed(seed)
     boxes, scores = random_rois(count, 1, 20, 12)[:, 1:].float(), torch.rand(count)
@@ -148,9 +195,9 @@ def test_nms_equals_torchvision(count, threshold, whole_pixels, seed):
 
 
 def test_nms_of_a_chain_keeps_every_other_box():
-    boxes = torch.arange(150.0, device=DEVICE)[:, None] * torch.tensor([1, 0, 1, 0], device=DEVICE)
+    boxes = torch.arange(600.0, device=DEVICE)[:, None] * torch.tensor([1, 0, 1, 0], device=DEVICE)
     boxes[:, 2:] += 2
-    assert ops.nms(boxes, -boxes[:, 0], 0.2).tolist() == list(range(0, 150, 2))
+    assert ops.nms(boxes, -boxes[:, 0], 0.2).tolist() == list(range(0, 600, 2))
 
 
 @pytest.mark.parametrize(
@@ -168,20 +215,23 @@ def test_the_device_tests_need_only_pytorch_torchvision_and_triton():
     absent = 'numba', 'pytest', 'hypothesis', 'mmdet', 'mmcv', 'mmengine'
     code = f'import sys, unittest; sys.modules.update(dict.fromkeys({absent})); import benchmarks.operators; '
     code += "unittest.main('tests.ops.test_device', argv=['', '-k', 'nms'])"
-    done = subprocess.run([sys.executable, '-c', code], cwd=Path(__file__).parents[2], capture_output=True, text=True)
+    done = in_the_checkout('-c', code)
     assert done.returncode == 0 and 'Ran 1 test' in done.stderr, done.stderr[-3000:]
 
 
 @pytest.mark.parametrize('architecture', [80, 90])
 def test_every_kernel_compiles(architecture, tmp_path):
-    done = subprocess.run(
-        [sys.executable, '-m', 'tests.ops.compile_kernels', str(architecture)],
-        cwd=Path(__file__).parents[2],
-        env={**os.environ, 'TRITON_INTERPRET': '0', 'TRITON_CACHE_DIR': str(tmp_path)},
-        capture_output=True,
-        text=True,
-    )
+    environment = dict(TRITON_INTERPRET='0', TRITON_CACHE_DIR=str(tmp_path))
+    done = in_the_checkout('-m', 'tests.ops.compile_kernels', str(architecture), **environment)
     assert done.returncode == 0, done.stderr[-3000:]
     compiled = [line.split() for line in done.stdout.splitlines()]
-    assert {name for name, *_ in compiled} == {'_forward', '_backward', '_pool', '_note_rivals', '_settle', '_decay'}
+    names = '_locate _windows _bins _forward _backward _pool _note_rivals _settle _decay'
+    assert {name for name, *_ in compiled} == set(names.split())
     assert all(int(shared) <= 64 * 1024 and int(size) > 0 for _, shared, size in compiled)
+
+
+def test_without_a_c_compiler_a_gpu_gets_the_references():
+    code = 'from tests.ops.cases import *; assert "cuda" not in ops.backends.BACKENDS; '
+    code += f'[f().sum().backward() for f, _ in operators(leaf(2, 6, 7, 20, device="{DEVICE}")).values()]'
+    done = in_the_checkout('-c', code, PATH='', CC='')
+    assert done.returncode == 0, done.stderr[-3000:]

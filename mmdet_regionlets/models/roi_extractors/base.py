@@ -10,8 +10,7 @@ from torch import Tensor, nn
 
 from ... import ops
 from ...errors import UserError
-from ...ops.backends import constant, no_autocast
-from ...ops.sources import finite_boxes
+from ...ops.backends import no_autocast, numbers
 
 
 class Footprint(NamedTuple):
@@ -74,34 +73,26 @@ class RoIExtractor(BaseModule, ABC):
         return type(self).cell_footprint is not RoIExtractor.cell_footprint
 
     def forward(self, feats: Sequence[Tensor], rois: Tensor, roi_scale_factor: float | None = None) -> Tensor:
-        sources, boxes, _ = self.locate(feats, rois, roi_scale_factor)
-        return self.pool(sources, boxes).contiguous()  # Some stock heads call `view` on it.
+        return self.pool(
+            *self.locate(feats, rois, roi_scale_factor)
+        ).contiguous()  # Some stock heads call `view` on it.
 
     def footprint(self, feats: Sequence[Tensor], rois: Tensor) -> Footprint:
-        sources, boxes, strides = self.locate(feats, rois)
-        found = self.cell_footprint(sources, boxes)
-        outlines, points = ((cells + 0.5) * strides[..., None, None] for cells in found[:2])
+        sources, boxes = self.locate(feats, rois)
+        found, strides = self.cell_footprint(sources, boxes), numbers(*self.featmap_strides, boxes)[sources.levels]
+        outlines, points = ((cells + 0.5) * strides[:, None, None, None] for cells in found[:2])
         return Footprint(outlines, points, found.weights)
 
-    def locate(
-        self, feats: Sequence[Tensor], rois: Tensor, scale: float | None = None
-    ) -> tuple[ops.Sources, Tensor, Tensor]:
-        """Each RoI's map, its box in cell coordinates, and its stride."""
+    def locate(self, feats: Sequence[Tensor], rois: Tensor, scale: float | None = None) -> tuple[ops.Sources, Tensor]:
+        """Each RoI's map, and its box in cell coordinates."""
         if len(feats) != self.num_inputs or feats[0].shape[1] != self.out_channels:
             raise UserError(
                 f'{type(self).__name__} got {len(feats)} maps of {feats[0].shape[1]} channels, but has '
                 f'featmap_strides={self.featmap_strides} and out_channels={self.out_channels}; make them agree'
             )
-        boxes = finite_boxes(rois[:, 1:].detach().to(torch.promote_types(feats[0].dtype, torch.float32)))
-        size = boxes[:, 2:] - boxes[:, :2]
-        octaves = torch.log2(size.prod(1).abs().sqrt() / self.finest_scale + 1e-6)
-        levels = octaves.floor().clamp(0, self.num_inputs - 1).long()
-        scale = self.box_scale * (1 if scale is None else scale)
-        if scale != 1:  # After the level is chosen, as in MMDetection.
-            boxes = boxes + torch.cat([-size, size], 1) * ((scale - 1) / 2)
-        strides = constant(self.featmap_strides, boxes)[levels, None]
         maps = [level.contiguous(memory_format=torch.channels_last) for level in feats]
-        return ops.Sources(maps, levels, rois[:, 0].long()), ops.to_cell_coordinates(boxes, strides), strides
+        scale = self.box_scale * (1 if scale is None else scale)
+        return ops.locate(maps, rois, self.featmap_strides, self.finest_scale, scale)
 
 
 class BoxNetwork(nn.Module):

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from ... import ops
 from ...errors import UserError
-from ...ops.backends import constant
+from ...ops.backends import numbers
 from ...ops.gaussian_pool import MIN_DELTA
 from ...ops.regions import grid_points
 from .base import BoxNetwork, Footprint, RoIExtractor, positive_pair
@@ -105,7 +105,7 @@ class GaussianBankRoIExtractor(_GaussianExtractor):
         return self.indicator.to(boxes).softmax(0).expand(len(boxes), -1)
 
     def pool(self, sources: ops.Sources, boxes: Tensor) -> Tensor:
-        filters = ops.gaussian_filters(constant(self.spreads, boxes), _KERNEL_SIZE, self.normalize)
+        filters = ops.gaussian_filters(numbers(*map(tuple, self.spreads), boxes), _KERNEL_SIZE, self.normalize)
         return ops.gaussian_bank_pool(sources, boxes, self.output_size, filters, self.mixture(sources, boxes))
 
     def cell_footprint(self, sources: ops.Sources, boxes: Tensor) -> Footprint:

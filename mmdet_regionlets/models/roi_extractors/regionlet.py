@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import torch
 from mmdet.registry import MODELS
 from torch import Tensor, nn
 
@@ -12,8 +13,7 @@ from ...ops.regionlet_pool import GATES, POOLS, gate_values, sample
 from ...ops.regions import bound, grid_points, grid_transforms, region_points
 from .base import BoxNetwork, Footprint, RoIExtractor, positive_pair
 
-# The entries of the flattened 3x3 transform that are learned.
-_LEARNED = {'affine': slice(0, 6), 'offset': slice(2, 6, 3), 'projective': slice(0, 8)}
+_LEARNED = {'affine': 6, 'offset': 2, 'projective': 8}  # Entries of a transform.
 
 
 @MODELS.register_module()
@@ -57,7 +57,7 @@ class RegionletRoIExtractor(RoIExtractor):
             raise UserError(f'step must be a number from 0 to 100, not {step!r}')
         self.density: tuple[int, int] = positive_pair('density', density)
         self.transform, self.gate, self.pooling, self.step = transform, gate, pool, step
-        values = self.output_size[0] * self.output_size[1] * len(range(9)[_LEARNED[transform]])
+        values = self.output_size[0] * self.output_size[1] * _LEARNED[transform]
         self.selection = BoxNetwork(
             out_channels, [hidden_channels] * 2, values, positive_pair('descriptor', descriptor)
         )
@@ -66,11 +66,15 @@ class RegionletRoIExtractor(RoIExtractor):
 
     def transforms(self, sources: ops.Sources, boxes: Tensor) -> Tensor:
         """``Θ`` of each region: ``(R, K, 2, 3)``, or ``(R, K, 3, 3)`` if projective."""
-        learned = _LEARNED[self.transform]
-        theta = grid_transforms(*self.output_size, boxes).flatten(1).repeat(boxes.shape[0], 1, 1)
-        start = theta[..., learned]
-        theta[..., learned] = bound(start + self.step * self.selection(sources, boxes).view_as(start))
-        return theta.unflatten(2, (3, 3))[:, :, : 3 if self.transform == 'projective' else 2]
+        change = self.selection(sources, boxes).unflatten(1, (-1, _LEARNED[self.transform]))
+        if self.transform == 'offset':  # The last column.
+            change = nn.functional.pad(change[..., None], (2, 0)).flatten(2)
+        elif self.transform == 'projective':  # All but the last entry.
+            change = nn.functional.pad(change, (0, 1))
+        change = change.unflatten(2, (-1, 3))
+        return bound(
+            torch.add(grid_transforms(*self.output_size, boxes)[:, : change.shape[2]], change, alpha=self.step)
+        )
 
     def pool(self, sources: ops.Sources, boxes: Tensor) -> Tensor:
         points = region_points(boxes, self.transforms(sources, boxes), grid_points(*self.density, boxes))

@@ -40,8 +40,7 @@ class TwoPassRoIHead(StandardRoIHead):
         self.first_pass = BoxNetwork(own.out_channels, [first_channels] * 2, 4, size)
 
     def first_deltas(self, x: tuple[Tensor, ...], rois: Tensor) -> Tensor:
-        sources, boxes, _ = self.first_extractor.locate(x[: self.first_extractor.num_inputs], rois)
-        return self.first_pass(sources, boxes)
+        return self.first_pass(*self.first_extractor.locate(x[: self.first_extractor.num_inputs], rois))
 
     @torch.no_grad()
     def refine(self, x: tuple[Tensor, ...], rois: Tensor) -> Tensor:

@@ -71,8 +71,9 @@ def _soft(boxes: ndarray, scores: ndarray, threshold: float, sigma: float, floor
     return order[:end]
 
 
-def survivors(boxes: Tensor, threshold: float) -> Tensor:
-    return torch.from_numpy(_greedy(boxes.numpy(), threshold))
+def survivors(boxes: Tensor, order: Tensor, threshold: float) -> Tensor:
+    indices = order.numpy()
+    return torch.from_numpy(indices[_greedy(boxes.numpy().take(indices, 0), threshold)])
 
 
 def soft_survivors(boxes: Tensor, scores: Tensor, threshold: float, sigma: float, floor: float, method: int) -> Tensor:

@@ -1,1 +1,1 @@
-"""Triton kernels. Each module has the functions of its namesake in ``cpu/``."""
+"""Triton kernels. A module with a namesake in ``cpu/`` has the same functions."""

@@ -6,6 +6,7 @@ multiples of a unit that is as small as int64 allows.
 """
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 import triton
@@ -14,36 +15,77 @@ from torch import Tensor
 
 FLOAT, MEASURE, INTEGER = map(tl.constexpr, range(3))
 DOT = 16  # The shortest side that `tl.dot` takes.
+FRAME = ['level', 'depth', 'batch', 'height', 'width']  # What varies among `frames`, and must not cause a compilation.
+# Three products on tensor cores are as exact as one in float32. AMD's have no such mode.
+_PRECISION = tl.constexpr('ieee' if torch.version.hip else 'tf32x3')
 
 
-def tile(rows: int, channels: int, elements: int) -> dict[str, int]:
-    """A tile of about ``elements`` that holds all ``rows``, and warps that hold 8 to 32 values a thread."""
-    height = triton.next_power_of_2(rows)
-    width = max(DOT, min(triton.next_power_of_2(channels), elements // height))
-    return dict(ROWS=height, BLOCK=width, num_warps=max(1, min(4, height * width // 256)))
+def whole(size: int) -> int:
+    """The least side of a tile that holds ``size``."""
+    return 1 << (size - 1).bit_length()
+
+
+def blocks(size: int, block: int) -> int:
+    return -(-size // block)
 
 
 def to_cells(feature_map: Tensor) -> Tensor:
-    return feature_map.movedim(1, -1).contiguous()
+    return feature_map.contiguous(memory_format=torch.channels_last)
 
 
-def checked_levels(levels: Tensor, images: Tensor, depth: int, batch: int) -> Tensor:
-    """``levels``, with -1 for a RoI that names no map. The error comes from the device, without a wait."""
-    known = (levels >= 0) & (levels < depth) & (images >= 0) & (images < batch)
-    torch._assert_async(known.all(), 'RoIs name a level or an image that the maps lack')
-    return torch.where(known, levels, -1)
+def shapes_of(maps: Sequence[Tensor]) -> list[tuple[int, ...]]:
+    """Of the maps as they lie in memory."""
+    return [(batch, height, width, channels) for batch, channels, height, width in (level.shape for level in maps)]
+
+
+def frames(levels: Tensor, images: Tensor, shapes: Sequence[Sequence[int]]) -> list[tuple]:
+    """The first arguments of a kernel, for each level. In a level's launch, the others' programs end at once."""
+    indices = levels.contiguous(), images.contiguous()
+    return [(*indices, level, len(shapes), *shape[:3]) for level, shape in enumerate(shapes)]
+
+
+def run(kernel: triton.JITFunction, grid: tuple[int, ...], *arguments: Any, **options: Any) -> None:
+    """On the device of the first argument. ``debug`` keeps assertions."""
+    if all(grid):
+        with torch.cuda.device_of(arguments[0]):
+            kernel[grid](*arguments, debug=True, sanitize_overflow=False, **options)
+
+
+@triton.jit
+def image_of(
+    levels: tl.tensor, images: tl.tensor, roi: tl.tensor, level: tl.tensor, depth: tl.tensor, batch: tl.tensor
+) -> tl.tensor:
+    """The RoI's image, or -1 if it reads another level. An error comes from the device, without a wait."""
+    own, image = tl.load(levels + roi), tl.load(images + roi)
+    known = (own >= 0) & (own < depth) & (image >= 0) & (image < batch)
+    assert known, 'RoIs name a level or an image that the maps lack'
+    return tl.where(known & (own == level), image, -1)
+
+
+@triton.jit
+def divide(a: tl.tensor, b: tl.tensor) -> tl.tensor:
+    """Triton's ``/`` is approximate in float32, which would move what sits right at a threshold."""
+    a, b = tl.broadcast(a, tl.cast(b, a.dtype))
+    return tl.div_rn(a, b) if a.dtype == tl.float32 else a / b
 
 
 @triton.jit
 def product(a: tl.tensor, b: tl.tensor) -> tl.tensor:
-    return tl.dot(a, b, input_precision='ieee', out_dtype=a.dtype)
+    if a.dtype == tl.float32:
+        result = tl.dot(a, b, input_precision=_PRECISION)
+    else:
+        result = tl.dot(a, b, input_precision='ieee', out_dtype=a.dtype)
+    return result
 
 
 @triton.jit
 def add(
-    target: tl.tensor, unit: tl.tensor, offsets: tl.tensor, values: tl.tensor, mask: tl.tensor, MODE: tl.constexpr
+    total: tl.tuple, offsets: tl.tensor, values: tl.tensor, mask: tl.tensor, MODE: tl.constexpr, SPARSE: tl.constexpr
 ) -> None:
-    mask = mask & (values != 0)
+    """``SPARSE`` skips zeros, at the price of adding one value at a time, not four."""
+    target, unit = total
+    if SPARSE:
+        mask = mask & (values != 0)
     if MODE == FLOAT:
         tl.atomic_add(target + offsets, values, mask, sem='relaxed')
     elif MODE == MEASURE:
@@ -58,7 +100,7 @@ def summed(
 ) -> list[Tensor]:
     """Tensors of ``shapes`` that kernels `add` to, at most ``most`` times an element.
 
-    ``launch`` gets the ``target`` and ``unit`` of each, and ``MODE``. An addend that is not finite makes
+    ``launch`` gets the ``total`` of each, and ``MODE``. An addend that is not finite makes
     the unit infinite, and so spoils the whole sum, as a loss scaler expects.
     """
     if not torch.are_deterministic_algorithms_enabled():

@@ -1,7 +1,7 @@
 """Greedy suppression. Meaning is in ``ops/nms.py``.
 
 One kernel notes, as a bit for each pair, which better boxes overlap each box. A single program then
-settles 64 boxes at a time.
+settles 512 boxes at a time.
 """
 
 import torch
@@ -9,55 +9,80 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-_WORD = tl.constexpr(64)
+from ..backends import numbers
+from . import launch
+
+_WORD, _OWN, _WORDS = tl.constexpr(64), tl.constexpr(128), tl.constexpr(8)
 _SPAN = tl.constexpr(1024)
 
 
 @triton.jit
-def _box(boxes: tl.tensor, index: tl.tensor, count: tl.tensor) -> tl.tuple:
-    at, known = boxes + 4 * index, index < count
+def _box(boxes: tl.tensor, index: tl.tensor, known: tl.tensor) -> tl.tuple:
+    at = boxes + 4 * index
     return tl.load(at, known, 0), tl.load(at + 1, known, 0), tl.load(at + 2, known, 0), tl.load(at + 3, known, 0)
 
 
 @triton.jit
-def _overlap(boxes: tl.tensor, first: tl.tensor, second: tl.tensor, count: tl.tensor) -> tl.tensor:
-    a, b = _box(boxes, first, count), _box(boxes, second, count)
+def _ranked(boxes: tl.tensor, order: tl.tensor, rank: tl.tensor, count: tl.tensor) -> tl.tuple:
+    return _box(boxes, tl.load(order + rank, rank < count, 0), rank < count)
+
+
+@triton.jit
+def _overlap(a: tl.tuple, b: tl.tuple) -> tl.tensor:
     width = tl.maximum(tl.minimum(a[2], b[2]) - tl.maximum(a[0], b[0]), 0)
     shared = width * tl.maximum(tl.minimum(a[3], b[3]) - tl.maximum(a[1], b[1]), 0)
     union = (a[2] - a[0]) * (a[3] - a[1]) + (b[2] - b[0]) * (b[3] - b[1]) - shared
-    union = tl.where(shared > 0, union, 1)
-    # Triton's `/` is approximate in float32, which would move boxes that sit right at the threshold.
-    return tl.div_rn(shared, union) if shared.dtype == tl.float32 else shared / union
+    # A numerator of zero would take the division's slow path.
+    return tl.where(shared > 0, launch.divide(tl.where(shared > 0, shared, 1), tl.where(shared > 0, union, 1)), 0)
 
 
-@triton.jit(do_not_specialize=['count', 'words'])
-def _note_rivals(boxes: tl.tensor, threshold: tl.tensor, count: tl.tensor, words: tl.tensor, rivals: tl.tensor) -> None:
-    word, bit = tl.program_id(1), tl.arange(0, _WORD)
-    if word <= tl.program_id(0):
-        own, other = tl.program_id(0) * _WORD + bit, word * _WORD + bit
-        beaten = _overlap(boxes, own[:, None], other[None, :], count) > tl.load(threshold)
-        bits = (beaten & (other[None, :] < own[:, None])).to(tl.int64) << bit[None, :].to(tl.int64)
-        tl.store(rivals + own.to(tl.int64) * words + word, tl.sum(bits, 1))
+@triton.jit(do_not_specialize=['count'])
+def _note_rivals(boxes: tl.tensor, order: tl.tensor, threshold: tl.tensor, count: tl.tensor, rivals: tl.tensor) -> None:
+    """``rivals`` is (words, boxes), and is written where a word holds a box that is not worse."""
+    start, word = tl.program_id(0) * _OWN, tl.program_id(1)
+    if word * _WORD < start + _OWN:
+        own = start + tl.arange(0, _OWN)[None, :]
+        box, bits = _ranked(boxes, order, own, count), tl.zeros((1, _OWN), tl.int64)
+        for part in range(0, _WORD, 16):
+            bit = tl.arange(0, 16)[:, None]
+            other = word * _WORD + part + bit
+            beaten = (_overlap(box, _ranked(boxes, order, other, count)) > tl.load(threshold)) & (other < own)
+            bits |= tl.sum(beaten.to(tl.int32) << bit, 0, keep_dims=True).to(tl.int64) << part
+        tl.store(rivals + word.to(tl.int64) * count + own, bits, own < count)
 
 
-@triton.jit(do_not_specialize=['words'])
-def _settle(rivals: tl.tensor, words: tl.tensor, kept: tl.tensor, survives: tl.tensor) -> None:
-    bit = tl.arange(0, _WORD).to(tl.int64)
-    for word in range(words):
-        rows, free = rivals + (word * _WORD + bit) * words, bit >= 0
-        for start in range(0, word, _WORD):
-            earlier = start + bit[None, :]
-            hits = tl.load(rows[:, None] + earlier, earlier < word, 0) & tl.load(kept + earlier, earlier < word, 0)
-            free = free & (tl.max((hits != 0).to(tl.int32), 1) == 0)
+@triton.jit
+def _beaten(rivals: tl.tensor, kept: tl.tensor) -> tl.tensor:
+    return tl.max(((rivals & kept[:, None]) != 0).to(tl.int32), 0) > 0
+
+
+@triton.jit
+def _packed(alive: tl.tensor) -> tl.tensor:
+    return tl.sum(alive.to(tl.int64).reshape(_WORDS, _WORD) << tl.arange(0, _WORD)[None, :].to(tl.int64), 1)
+
+
+@triton.jit(do_not_specialize=['count'])
+def _settle(rivals: tl.tensor, order: tl.tensor, count: tl.tensor, kept: tl.tensor, survivors: tl.tensor) -> None:
+    """``survivors`` gets their indices, and their number at ``count``."""
+    found, words = count * 0, tl.arange(0, _WORDS).to(tl.int64)
+    for start in range(0, count, _WORDS * _WORD):
+        own, word = start + tl.arange(0, _WORDS * _WORD), words + start // _WORD
+        written = (own[None, :] < count) & (word[:, None] * _WORD <= own[None, :])
+        near, free = tl.load(rivals + word[:, None] * count + own[None, :], written, 0), own < count
+        for first in range(0, start // _WORD, _WORDS):
+            far = tl.load(rivals + (first + words)[:, None] * count + own[None, :], own[None, :] < count, 0)
+            free &= ~_beaten(far, tl.load(kept + first + words))
         # A box depends only on better ones, so repeating the rule reaches the greedy result.
-        near, alive = tl.load(rows + word), free
-        before, now = tl.sum(bit * 0), tl.sum(alive.to(tl.int64) << bit)
-        while now != before:
-            alive = free & ((near & now) == 0)
-            before, now = now, tl.sum(alive.to(tl.int64) << bit)
+        now, changes = _packed(free), count * 0 + 1
+        while changes > 0:
+            following = _packed(free & ~_beaten(near, now))
+            now, changes = following, tl.sum((following != now).to(tl.int32))
+        alive = free & ~_beaten(near, now)
         tl.store(kept + word, now)
-        tl.store(survives + word * _WORD + bit, alive)
+        tl.store(survivors + found + tl.cumsum(alive.to(tl.int32)) - 1, tl.load(order + own, alive, 0), alive)
+        found += tl.sum(alive.to(tl.int32))
         tl.debug_barrier()
+    tl.store(survivors + count, found)
 
 
 @triton.jit(do_not_specialize=['count'])
@@ -78,7 +103,8 @@ def _decay(
         for start in range(0, count, _SPAN):
             index = start + tl.arange(0, _SPAN)
             rank = tl.where(index == chosen, place, tl.load(ranks + index, index < count, -2))
-            score, iou = tl.load(scores + index, index < count, 0), _overlap(boxes, index, chosen, count)
+            score = tl.load(scores + index, index < count, 0)
+            iou = _overlap(_box(boxes, index, index < count), _box(boxes, chosen, chosen < count))
             if METHOD == 2:
                 share = tl.exp(-iou * iou / sigma)
             else:
@@ -93,21 +119,24 @@ def _decay(
         tl.debug_barrier()
 
 
-def survivors(boxes: Tensor, threshold: float) -> Tensor:
-    words = triton.cdiv(len(boxes), _WORD.value)
-    rivals = boxes.new_empty(words * _WORD.value, words, dtype=torch.int64)
-    survives = boxes.new_empty(len(rivals), dtype=torch.bool)
-    with torch.cuda.device_of(boxes):
-        _note_rivals[words, words](
-            boxes, boxes.new_full((1,), threshold), len(boxes), words, rivals, enable_fp_fusion=False
-        )
-        _settle[1,](rivals, words, rivals.new_empty(words), survives)
-    return survives[: len(boxes)]
+def survivors(boxes: Tensor, order: Tensor, threshold: float) -> Tensor:
+    count = boxes.shape[0]
+    words = launch.blocks(count, _WORD.value)
+    rivals, kept, indices = (
+        order.new_empty(words, count),
+        order.new_empty(words + _WORDS.value),
+        order.new_empty(count + 1),
+    )
+    grid, limit = (launch.blocks(count, _OWN.value), words), numbers(threshold, boxes)
+    launch.run(_note_rivals, grid, boxes, order, limit, count, rivals, enable_fp_fusion=False)
+    launch.run(_settle, (1,), rivals, order, count, kept, indices, num_warps=16)
+    return indices[: int(indices[count])]
 
 
 def soft_survivors(boxes: Tensor, scores: Tensor, threshold: float, sigma: float, floor: float, method: int) -> Tensor:
-    ranks, settings = torch.full_like(scores, -1, dtype=torch.int32), boxes.new_tensor([threshold, sigma, floor])
-    with torch.cuda.device_of(boxes):
-        _decay[1,](boxes, scores, settings, len(boxes), scores.argmax(), ranks, method, enable_fp_fusion=False)
+    ranks, settings = torch.full_like(scores, -1, dtype=torch.int32), numbers(threshold, sigma, floor, boxes)
+    launch.run(
+        _decay, (1,), boxes, scores, settings, len(boxes), scores.argmax(), ranks, method, enable_fp_fusion=False
+    )
     ranks, order = ranks.sort()
     return order[ranks >= 0]

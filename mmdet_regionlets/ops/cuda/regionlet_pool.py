@@ -1,18 +1,15 @@
 """Fused regionlet sampling, gate and pool. Shapes and meaning are in ``ops/regionlet_pool.py``.
 
-A program holds one region as a tile of (regionlets, channels). Each level has a launch of its own, in
-which the other levels' programs end at once. The backward pass repeats the forward one, and keeps nothing.
+A program holds one region as a tile of (regionlets, channels). The backward pass repeats the forward one, and keeps
+nothing.
 """
 
-import torch
 import triton
 import triton.language as tl
 from torch import Tensor
 
 from . import launch
 from .launch import add, product
-
-_VARYING = ['level', 'height', 'width']
 
 
 @triton.jit
@@ -65,10 +62,11 @@ def _scatter(
     grad: tl.tensor,
     CHANNELS: tl.constexpr,
     MODE: tl.constexpr,
+    SPARSE: tl.constexpr,
 ) -> None:
     for corner in tl.static_range(4):
         offsets, inside, along_x, along_y = _corner(spot, frame, c, CHANNELS, corner % 2, corner // 2)
-        add(target[0], target[1], offsets, along_x * along_y * grad, inside, MODE)
+        add(target, offsets, along_x * along_y * grad, inside, MODE, SPARSE)
 
 
 @triton.jit
@@ -92,17 +90,18 @@ def _gates(
     return gates
 
 
-@triton.jit(do_not_specialize=_VARYING)
+@triton.jit(do_not_specialize=launch.FRAME)
 def _forward(
-    cells: tl.tensor, logits: tl.tensor, levels: tl.tensor, images: tl.tensor, points: tl.tensor, weight: tl.tensor,
-    bias: tl.tensor, level: tl.tensor, height: tl.tensor, width: tl.tensor, out: tl.tensor, REGIONS: tl.constexpr,
+    levels: tl.tensor, images: tl.tensor, level: tl.tensor, depth: tl.tensor, batch: tl.tensor, height: tl.tensor,
+    width: tl.tensor, cells: tl.tensor, logits: tl.tensor, points: tl.tensor, weight: tl.tensor, bias: tl.tensor,
+    out: tl.tensor, REGIONS: tl.constexpr,
     COUNT: tl.constexpr, CHANNELS: tl.constexpr, GATE: tl.constexpr, MAXIMUM: tl.constexpr, ROWS: tl.constexpr,
     BLOCK: tl.constexpr,
 ) -> None:  # fmt: skip
     region = tl.program_id(0).to(tl.int64)
-    if tl.load(levels + region // REGIONS) != level:
+    frame = launch.image_of(levels, images, region // REGIONS, level, depth, batch), height, width
+    if frame[0] < 0:
         return
-    frame = tl.load(images + region // REGIONS), height, width
     spot = _locate(points, region, height, width, COUNT, ROWS)
     c = tl.program_id(1) * BLOCK + tl.arange(0, BLOCK)[None, :]
     values = _sample(cells, spot, frame, c, CHANNELS)[0]
@@ -115,19 +114,20 @@ def _forward(
     tl.store(out + region * CHANNELS + c, result, c < CHANNELS)
 
 
-@triton.jit(do_not_specialize=_VARYING)
+@triton.jit(do_not_specialize=launch.FRAME)
 def _backward(
-    cells: tl.tensor, logits: tl.tensor, levels: tl.tensor, images: tl.tensor, points: tl.tensor, weight: tl.tensor,
-    bias: tl.tensor, level: tl.tensor, height: tl.tensor, width: tl.tensor, grad_out: tl.tensor, grad_cells: tl.tuple,
+    levels: tl.tensor, images: tl.tensor, level: tl.tensor, depth: tl.tensor, batch: tl.tensor, height: tl.tensor,
+    width: tl.tensor, cells: tl.tensor, logits: tl.tensor, points: tl.tensor, weight: tl.tensor, bias: tl.tensor,
+    grad_out: tl.tensor, grad_cells: tl.tuple,
     grad_logits: tl.tuple, grad_points: tl.tensor, grad_weight: tl.tensor, grad_bias: tl.tensor, REGIONS: tl.constexpr,
     COUNT: tl.constexpr, CHANNELS: tl.constexpr, GATE: tl.constexpr, MAXIMUM: tl.constexpr, ROWS: tl.constexpr,
     BLOCK: tl.constexpr, MODE: tl.constexpr,
 ) -> None:  # fmt: skip
     """``grad_weight`` and ``grad_bias`` get one part for each region."""
     region = tl.program_id(0).to(tl.int64)
-    if tl.load(levels + region // REGIONS) != level:
+    frame = launch.image_of(levels, images, region // REGIONS, level, depth, batch), height, width
+    if frame[0] < 0:
         return
-    frame = tl.load(images + region // REGIONS), height, width
     spot = _locate(points, region, height, width, COUNT, ROWS)
     p, q = tl.arange(0, ROWS)[:, None], tl.arange(0, ROWS)[None, :]
     sum_x = tl.zeros((ROWS, 1), spot[2].dtype)
@@ -151,11 +151,11 @@ def _backward(
             _, logit_x, logit_y = _sample(logits, spot, frame, c, CHANNELS)
             sum_x += tl.sum(grad_gates * logit_x, 1, keep_dims=True)
             sum_y += tl.sum(grad_gates * logit_y, 1, keep_dims=True)
-            _scatter(grad_logits, spot, frame, c, grad_gates, CHANNELS, MODE)
+            _scatter(grad_logits, spot, frame, c, grad_gates, CHANNELS, MODE, MAXIMUM)
             tl.store(grad_bias + region * CHANNELS + c, tl.sum(grad_gates, 0, keep_dims=True), c < CHANNELS)
         sum_x += tl.sum(grad_values * slope_x, 1, keep_dims=True)
         sum_y += tl.sum(grad_values * slope_y, 1, keep_dims=True)
-        _scatter(grad_cells, spot, frame, c, grad_values, CHANNELS, MODE)
+        _scatter(grad_cells, spot, frame, c, grad_values, CHANNELS, MODE, MAXIMUM and GATE != 'spatial')
     here = region * COUNT + p
     tl.store(grad_points + 2 * here, sum_x, p < COUNT)
     tl.store(grad_points + 2 * here + 1, sum_y, p < COUNT)
@@ -169,18 +169,19 @@ def _launch(
     gate: str | None, weight: Tensor, bias: Tensor, maximum: bool, outputs: list[tuple], **mode: int,
 ) -> None:  # fmt: skip
     """Run a kernel on each level. ``outputs`` holds, for each level, the kernel's last arguments."""
-    (rois, regions, count, _), (batch, channels), depth = points.shape, maps[0].shape[:2], len(outputs)
-    rows = max(count, launch.DOT) if gate == 'spatial' else count
-    sizes = launch.tile(rows, channels, 1024)
-    grid = rois * regions, 1 if kernel is _backward else triton.cdiv(channels, sizes['BLOCK'])
-    shared = [launch.checked_levels(levels, images, depth, batch), images, points, weight, bias]
-    shared, cells = [tensor.contiguous() for tensor in shared], [launch.to_cells(level) for level in maps]
-    with torch.cuda.device_of(points):
-        for level in range(depth if rois * regions else 0):
-            kernel[grid](
-                cells[level], cells[level - depth], *shared, level, *cells[level].shape[1:3], *outputs[level],
-                regions, count, channels, gate or 'none', maximum, **sizes, **mode,
-            )  # fmt: skip
+    (rois, regions, count, _), channels, depth = points.shape, maps[0].shape[1], len(outputs)
+    rows = launch.whole(max(count, launch.DOT) if gate == 'spatial' else count)
+    block = max(launch.DOT, min(launch.whole(channels), 512 // rows))
+    warps = min(
+        4, launch.blocks(rows * (rows if gate == 'spatial' else block), 512)
+    )  # More warps only wait on each other.
+    grid = rois * regions, 1 if kernel is _backward else launch.blocks(channels, block)
+    shared, cells = [each.contiguous() for each in (points, weight, bias)], [*map(launch.to_cells, maps)]
+    for level, frame in enumerate(launch.frames(levels, images, launch.shapes_of(maps[:depth]))):
+        launch.run(
+            kernel, grid, *frame, cells[level], cells[level - depth], *shared, *outputs[level], regions, count,
+            channels, gate or 'none', maximum, rows, block, num_warps=warps, num_stages=1, **mode,
+        )  # fmt: skip
 
 
 def forward(
@@ -203,7 +204,7 @@ def backward(
         outputs = [(grad, targets[level], targets[level - depth], grad_points, *parts) for level in range(depth)]
         _launch(_backward, maps, levels, images, points, gate, weight, bias, maximum, outputs, MODE=mode)
 
-    sums = launch.summed(run, [level.movedim(1, -1).shape for level in maps], points, points.numel())
+    sums = launch.summed(run, launch.shapes_of(maps), points, points.numel())
     return [grad_points, *(part.sum((0, 1)) for part in parts), *map(Tensor.type_as, sums, maps)]
 
 
