@@ -1,6 +1,6 @@
 """Deep Regionlets against stock Faster R-CNN: python -m benchmarks.whole_detector PEER_PYTHON
 
-PEER_PYTHON has MMDetection on compiled mmcv (docs/development.md).
+PEER_PYTHON has MMDetection on compiled mmcv (docs/development.md). Without that, stock gets torchvision's operators.
 """
 
 import argparse
@@ -47,27 +47,30 @@ def main() -> None:
     parser.add_argument('--depth', type=int, default=50)
     parser.add_argument('--rounds', type=int, default=15)
     parser.add_argument('--tasks', nargs='+', default=['predict', 'train', 'trunk'])
+    parser.add_argument('--device', default='cpu')
+    parser.add_argument('--random-weights', action='store_true', help='download nothing')
     args = parser.parse_args()
-    weights = hf_hub_download(f'timm/resnet{args.depth}.tv_in1k', 'model.safetensors')
-    sides = [('stock', 'fp32'), ('ours', 'fp32'), *([('ours', 'bf16')] if has_bfloat16() else [])]
+    weights = '' if args.random_weights else hf_hub_download(f'timm/resnet{args.depth}.tv_in1k', 'model.safetensors')
+    bf16 = args.device != 'cpu' or has_bfloat16()
+    sides = [('stock', 'fp32'), ('ours', 'fp32'), *([('ours', 'bf16')] if bf16 else [])]
     pythons = {'stock': args.peer, 'ours': sys.executable}
     print_header('work', 'detector', 'ms', 'speed-up', 'peak MiB', "share of the machine's peak")
     for task in args.tasks:
         with tempfile.TemporaryDirectory() as folder:
             operations = write_config(config := Path(folder, 'config.json'), args.depth)
             commands = [
-                [pythons[side], '-m', 'benchmarks.detectors', side, task, config, weights, precision]
+                [pythons[side], '-m', 'benchmarks.detectors', side, task, config, weights, precision, args.device]
                 for side, precision in sides
             ]
             timings = take_turns(commands, args.rounds)
         for (side, precision), (ms, memory, _) in zip(sides, timings, strict=True):
             share = ''
-            if task == 'trunk':
+            if task == 'trunk' and args.device == 'cpu':
                 peak = peak_rate(precision)
                 share = f'{operations / np.median(ms) / peak:.0%} of {peak / 1e6:.0f} GFLOP/s'
             print_row(task, f'{side}, {precision}', spread(ms), spread(timings[0].ms / ms), f'{memory:.0f}', share)
     print(f'stock: {timings[0].hardware}\nours: {timings[1].hardware}')
-    if not has_bfloat16():
+    if not bf16:
         print('This CPU has no bf16.')
 
 

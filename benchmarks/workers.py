@@ -9,8 +9,9 @@ from contextlib import ExitStack
 from typing import NamedTuple
 
 import numpy as np
+import torch
 
-from .measure import Work, hardware, memory_mib
+from .measure import Work, hardware, memory_mib, timed
 
 
 class Timing(NamedTuple):
@@ -24,9 +25,14 @@ def serve(make: Callable[..., Work]) -> None:
     answers, sys.stdout = sys.stdout, sys.stderr
     work = make(*sys.argv[1:])
     for _ in sys.stdin:
-        start = time.perf_counter()
-        work()
-        print(json.dumps([1000 * (time.perf_counter() - start), hardware()]), file=answers, flush=True)
+        if torch.cuda.is_initialized():  # Many calls, since a GPU slows down while it waits for its turn.
+            ms = np.median(timed({'work': work}, 0.2)['work'])
+            answer = ms, torch.cuda.max_memory_reserved() / 2**20, hardware('cuda')
+        else:
+            start = time.perf_counter()
+            work()
+            answer = 1000 * (time.perf_counter() - start), memory_mib('VmHWM'), hardware()
+        print(json.dumps(answer), file=answers, flush=True)
 
 
 def _ask(worker: subprocess.Popen) -> list:
@@ -40,7 +46,4 @@ def take_turns(commands: Sequence[Sequence], rounds: int) -> list[Timing]:
     with ExitStack() as stack:
         workers = [stack.enter_context(subprocess.Popen(command, text=True, **pipes)) for command in commands]
         answers = zip(*[[_ask(worker) for worker in workers] for _ in range(2 + rounds)][2:], strict=True)
-        return [
-            Timing(np.array([ms for ms, _ in own]), memory_mib('VmHWM', worker.pid), own[0][1])
-            for own, worker in zip(answers, workers, strict=True)
-        ]
+        return [Timing(np.array([ms for ms, *_ in own]), *own[-1][1:]) for own in answers]

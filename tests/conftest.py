@@ -5,6 +5,7 @@ import pytest
 
 if 'PYTEST_XDIST_WORKER' in os.environ:  # Before PyTorch is imported: idle OpenMP threads spin.
     os.environ['OMP_NUM_THREADS'] = '1'
+os.environ['PYTORCH_NVML_BASED_CUDA_CHECK'] = '1'  # Asking for a GPU must not spoil it for forked processes.
 
 import torch
 from hypothesis import settings

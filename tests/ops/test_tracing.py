@@ -1,7 +1,5 @@
 """What lets the operators run under ``torch.compile``, and on a GPU without waiting for it."""
 
-from unittest import mock
-
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -62,13 +60,31 @@ def test_opcheck_on_every_operator_as_it_is_called(device):
         for name in ('regionlets', 'bank'):
             operators(batch)[name][0]().sum().backward()
         ops.nms(boxes, boxes[:, 0], 0.5), ops.soft_nms(boxes, boxes[:, 0], 0.3, 0.5, 0.1, 'linear')
-        with mock.patch.dict(ops.backends.BACKENDS, cpu='cuda'):
-            operators(batch)['position-sensitive'][0]().sum().backward()
-    assert len({function for function, _ in recorder.own}) == 8
-    for function, args in recorder.own:
+    assert_opcheck_passes(recorder.own, 6)
+
+
+def test_opcheck_on_the_operators_that_only_triton_has(monkeypatch):
+    pytest.importorskip('triton')
+    monkeypatch.setitem(ops.backends.BACKENDS, 'cpu', 'cuda')
+    batch = leaf(2, 6, 7, 20, device='cuda' if torch.cuda.is_available() else 'cpu', dtype=torch.bfloat16)
+    with Recorder() as recorder:
+        operators(batch)['position-sensitive'][0]().sum().backward()
+    assert_opcheck_passes(recorder.own, 2)
+
+
+def assert_opcheck_passes(calls, count):
+    assert len({function for function, _ in calls}) == count
+    for function, args in calls:
         args = torch.utils._pytree.tree_map_only(torch.Tensor, torch.Tensor.detach, args)
-        with mock.patch.dict(ops.backends.BACKENDS, cpu='cuda' if 'aligned' in str(function) else 'cpu'):
-            assert set(torch.library.opcheck(function, args).values()) == {'SUCCESS'}
+        assert set(torch.library.opcheck(function, args).values()) == {'SUCCESS'}
+
+
+@pytest.mark.parametrize('name', ['regionlets', 'bank'])
+def test_a_gradient_of_a_gradient_is_refused_and_not_dropped(name):
+    batch = leaf(2, 6, 7, 20)
+    (grad,) = torch.autograd.grad(operators(batch)[name][0]().square().sum(), batch, create_graph=True)
+    with pytest.raises(RuntimeError, match='no autograd formula'):
+        grad.sum().backward()
 
 
 @pytest.mark.parametrize('name', NAMES)

@@ -50,6 +50,7 @@ def test_two_processes_with_one_image_each_follow_one_with_both(shapes, tmp_path
     write(tmp_path / 'fixed_samples.py', FIXED_SAMPLES)
     write(tmp_path / 'exact.py', EXACT_CONFIG)
     monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr('mmengine.device.utils.DEVICE', 'cpu')  # As for the two processes.
     alone = tiny.weights(tiny.train(shapes, 3, config='exact.py').weights)
     start = tiny.weights(tiny.train(shapes, 1, {'optim_wrapper.optimizer.lr': 0.0}, config='exact.py').weights)
     settings = options({**tiny.settings(3), **tiny.UNVALIDATED, 'train_dataloader.batch_size': 1})

@@ -13,7 +13,8 @@ from . import launch
 from .launch import add, product
 
 _SIDE = tl.constexpr(8)
-_TILE = dict(TALL=4, most=64, num_warps=4)
+# Rows of cells in a tile, and warps: forward, backward, and backward with the weights' gradients.
+_FORWARD, _BACKWARD, _LEARNING = (4, 4), (8, 4), (2, 1)
 
 
 @triton.jit
@@ -104,12 +105,13 @@ def _launch(
 ) -> None:
     (rois, terms, rows, y_length), (columns, x_length) = windows[1].shape, windows[3].shape[2:]
     channels, windows = maps[0].shape[1], tuple(each.contiguous() for each in windows)
-    block = max(launch.DOT, min(launch.whole(channels), _TILE['most'] * 4 // windows[1].itemsize))
+    block = max(launch.DOT, min(launch.whole(channels), 32))
+    tall, warps = _LEARNING if any(outputs[0][2:]) else _BACKWARD if outputs[0][1] else _FORWARD
     grid = rois, launch.blocks(channels, block), launch.blocks(rows, _SIDE.value) * launch.blocks(columns, _SIDE.value)
     for frame, level, own in zip(launch.frames(levels, images, launch.shapes_of(maps)), maps, outputs, strict=True):
         launch.run(
             _pool, grid, *frame, launch.to_cells(level), windows[:2], windows[2:], y_length, x_length, *own,
-            terms, rows, columns, channels, mode, block, _TILE['TALL'], num_warps=_TILE['num_warps'], num_stages=_TILE.get('stages', 1),
+            terms, rows, columns, channels, mode, block, tall, num_warps=warps, num_stages=1,
         )  # fmt: skip
 
 
