@@ -159,6 +159,8 @@ def main() -> None:
     parser.add_argument('--seconds', type=float, default=3, help='for each row')
     args = parser.parse_args()
     torch.manual_seed(0)
+    # Waking a GPU's autograd thread can take longer than an operator, and a detector pays for it once a step.
+    torch.autograd.set_multithreading_enabled(False)
     print(hardware(args.device))
     print_header('operator', 'RoIs, map', *CONTEST_HEADER)
     for shape in SWEEP if args.sweep else [MAIN]:

@@ -32,6 +32,11 @@ def stack(maps: Sequence[Tensor]) -> Tensor:
     return torch.stack(padded).movedim(3, 1)
 
 
+def total(losses: dict[str, Any]) -> Tensor:
+    terms = [value for key, value in losses.items() if 'loss' in key]
+    return torch.stack([torch.stack(term).sum() if isinstance(term, list) else term for term in terms]).sum()
+
+
 def fit(
     name: str, module: nn.Module, losses: Callable[[list[int]], dict[str, Any]],
     images: list[int], schedule: Any, seed: int, machine: Machine,
@@ -49,8 +54,7 @@ def fit(
             for group, rate in zip(wrapper.optimizer.param_groups, rates, strict=True):
                 group['lr'] = rate * share / 2
             with machine.autocast():
-                terms = [value for key, value in losses(batch).items() if 'loss' in key]
-            loss = torch.stack([torch.stack(term).sum() if isinstance(term, list) else term for term in terms]).sum()
+                loss = total(losses(batch))
             if not loss.isfinite():
                 raise UserError(f'{name}: the loss is not finite at step {step + 1}; lower the rate')
             wrapper.update_params(loss)

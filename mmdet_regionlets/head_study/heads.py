@@ -15,7 +15,7 @@ from ..engine.hooks.progress import progress_bar
 from ..evaluation.voc_metric import VOCAPMetric
 from ..models import RegionletRoIExtractor
 from .cache import Cache, build
-from .fitting import Machine, fit, stack
+from .fitting import Machine, fit, stack, total
 
 _PROBES = 40  # Images on which time and regions are measured.
 
@@ -61,6 +61,7 @@ def run(name: str, cfg: Config, baseline: Config, cache: Cache, final: bool, see
         row['time'] = _relative_time(cache, head, Head(baseline, cache.machine), scored[:_PROBES])
     if extractors:
         row['regions'] = _inspect(cache, head, extractors[-1], untrained[0], scored[:_PROBES])
+        row['gradients'] = _gradient_sizes(cache, head, extractors[-1], trained[:_PROBES], cfg.schedule.batch_size)
     return row | dict(recall=round(100 * cache.recall(scored, head.count), 2))
 
 
@@ -108,3 +109,22 @@ def _inspect(cache: Cache, head: Head, trained: Any, untrained: Any, numbers: li
         figures |= dict(gate=torch.cat(gates).mean(), gate_spread=torch.cat(gates).std(2).mean())
         figures['gate_change'] = (last - first).norm() / first.norm()
     return {key: round(float(value), 3) for key, value in figures.items()}
+
+
+def _gradient_sizes(cache: Cache, head: Head, extractor: Any, numbers: list[int], batch: int) -> dict[str, float]:
+    """For each part, the norm of a training step's gradient over the norm of its weights."""
+    parts = dict(selection=extractor.selection, gate=extractor.gate_fc, box_head=head.roi_head.bbox_head)
+    weights = {name: [*part.parameters()] for name, part in parts.items() if part is not None}
+    norm, sizes = nn.utils.get_total_norm, []
+    for start in range(0, len(numbers), batch):
+        with cache.machine.autocast():
+            loss = total(head.train().losses(cache, numbers[start : start + batch]))
+        loss.backward()
+        sizes.append(
+            [
+                float(norm([each.grad for each in own if each.grad is not None]) / norm(own).detach())
+                for own in weights.values()
+            ]
+        )
+        head.zero_grad()
+    return {name: float(f'{size:.3g}') for name, size in zip(weights, np.mean(sizes, 0), strict=True)}

@@ -56,6 +56,7 @@ def test_each_head_is_its_configs_own(done):
     assert regionlets['parameters'] == neck + selection + 17 * 16 + (32 * 16 + 1) * 1024 + 1025 * 1024 + outputs
     assert bank['parameters'] == 2 * baseline['parameters'] - neck - outputs + (32 * 49 + 1) * 256 + 257 * 12
     assert regionlets['regions']['moved'] > 0 and 'regions' not in baseline
+    assert min(regionlets['gradients'][part] for part in ('selection', 'gate', 'box_head')) > 0
     assert baseline['recall'] == regionlets['recall'] > 45  # An untrained RPN reaches 35.
 
 
