@@ -28,6 +28,8 @@ class Table(NamedTuple):
     split: str
     seeds: int
     heads: dict[str, Head]
+    in_the_zoo: bool = True
+    """Whether its figures go to the zoo, for heads that are as their configs have them."""
 
 
 _HEAD, _OPTIMIZER = 'model.roi_head', 'schedule.optim_wrapper.optimizer'
@@ -100,10 +102,18 @@ def _aligned(size: int) -> Head:
 
 _LIGHT = _REGIONLETS.but(_EXTRACTOR, descriptor=3, gate=None, density=2, box_scale=1.5)
 _LIGHT = _LIGHT.but(_HEAD, type='TwoPassRoIHead')
+_SEPARATE, _SELECTING = _DECOUPLED['Separate branches'], dict(type='RegionletRoIExtractor')
+_VARIANTS = {
+    'Projective regions': _REGIONLETS.but(_EXTRACTOR, transform='projective'),
+    '6x6 regions': _REGIONLETS.but(_EXTRACTOR, regions=6),
+    'Separate, regionlets for classes': _SEPARATE.but(_HEAD, cls_roi_extractor=_SELECTING),
+    'Separate, regionlets for both': _SEPARATE.but(_HEAD, bbox_roi_extractor={'_delete_': True, **_SELECTING}),
+}
 _CANDIDATES = {
     'Enlarged box': _MAIN['Enlarged box'],
     'Two passes, RoIAlign 4x4': _aligned(4).but(_HEAD, first_size=4),
     'Two passes, RoIAlign 5x5': _aligned(5),
+    'Two passes, RoIAlign 5x5, box enlarged twice': _MAIN['Two passes'].but(_EXTRACTOR, box_scale=2.0),
     'Two passes, RoIAlign 5x5, FC 512': _aligned(5).but(_BOXES, trunk=dict(type='FCTrunk', out_channels=512)),
     'Two passes, 4x4 regions, step 0.1': _LIGHT.but(_EXTRACTOR, step=0.1),
     'Two passes, 5x5 regions': _LIGHT.but(_EXTRACTOR, regions=5),
@@ -113,12 +123,13 @@ _CANDIDATES = {
 TABLES = {
     'test': Table('test', 3, _MAIN),
     'references': Table('val', 3, _REFERENCES),
-    'rates': Table('val', 1, _RATES),
+    'rates': Table('val', 1, _RATES, in_the_zoo=False),
     'readings': Table('val', 1, _READINGS),
     'position_sensitive': Table('val', 1, _POSITION_SENSITIVE),
-    'r_fcn_rates': Table('val', 1, _R_FCN_RATES),
+    'r_fcn_rates': Table('val', 1, _R_FCN_RATES, in_the_zoo=False),
     'decoupled': Table('val', 1, _DECOUPLED),
     'grid': Table('val', 1, _GRID),
+    'variants': Table('val', 1, _VARIANTS),
     'candidates': Table('val', 1, _CANDIDATES),
 }
 
@@ -127,7 +138,7 @@ if __name__ == '__main__':
     parser.add_argument('data')
     parser.add_argument('--work-dir', default='work_dirs/study')
     args = parser.parse_args()
-    for split, seeds, heads in TABLES.values():
+    for split, seeds, heads, _ in TABLES.values():
         for config, options in heads.values():
             mmdet_regionlets.study(
                 config, args.data, final=split == 'test', seeds=seeds, work_dir=args.work_dir, results=RESULTS,

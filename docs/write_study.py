@@ -4,6 +4,7 @@ python docs/write_study.py && python tools/update_tables.py
 """
 
 import re
+import statistics
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -66,6 +67,17 @@ def regions_table(found: Runs) -> str:
     return markdown(['head', *columns.values()], rows)
 
 
+def gradients_table(found: Runs) -> str:
+    sizes = [row['gradients'] for seeds in found.values() for row in seeds if 'gradients' in row]
+    parts = {'selection': 'selection network', 'gate': 'gate', 'box_head': 'box head'}
+    rows = [
+        [title, *(f'{pick([each[key] for each in sizes]):.2g}' for pick in (min, statistics.median, max))]
+        for key, title in parts.items()
+        if sizes
+    ]
+    return markdown(['part', 'least', 'median', 'greatest'], rows)
+
+
 def claims_table(claims: list[study_claims.Claim]) -> str:
     every = {(TABLES[name].split, title): seeds for name in TABLES for title, seeds in runs(name).items()}
     header = ['claim', 'published, mAP50', *(f'measured, {key}' for key in METRICS), 'on', 'verdict']
@@ -76,16 +88,17 @@ def block(kind: str, *names: str) -> str:
     """What follows ``<!-- study:KIND NAMES -->``."""
     if kind == 'claims':
         return claims_table([claim for name in names for claim in getattr(study_claims, name)])
-    return {'scores': scores_table, 'grid': grid_table, 'regions': regions_table}[kind](runs(*names))
+    kinds = dict(scores=scores_table, grid=grid_table, regions=regions_table, gradients=gradients_table)
+    return kinds[kind](runs(*names))
 
 
 def measured(model: dict[str, Any]) -> dict[str, Any]:
     figures = [item for item in model.pop('Measured', []) if not item['Protocol'].startswith(PROTOCOL)]
     chosen = {
         split: seeds
-        for name, (split, _, heads) in TABLES.items()
+        for split, _, heads, in_the_zoo in TABLES.values()
         for head in heads.values()
-        if not name.endswith('rates') and head.config == model['Name'] and head.is_as_in_the_zoo
+        if in_the_zoo and head.config == model['Name'] and head.is_as_in_the_zoo
         if (seeds := seeds_of(head, split))
     }
     for split, seeds in chosen.items():

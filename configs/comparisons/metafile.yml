@@ -75,12 +75,12 @@ Models:
     Measured:
       - Protocol: head study, test
         Metrics:
-          mAP50: 48.6
-          mAP70: 21.6
+          mAP50: 48.5
+          mAP70: 21.5
       - Protocol: head study, val
         Metrics:
-          mAP50: 42.2
-          mAP70: 16.0
+          mAP50: 42.8
+          mAP70: 16.6
   - Name: faster-rcnn_r101-dc5_dconv_60k_voc0712
     In Collection: comparisons
     Config: configs/comparisons/faster-rcnn_r101-dc5_dconv_60k_voc0712.py
@@ -217,8 +217,8 @@ Models:
     Measured:
       - Protocol: head study, test
         Metrics:
-          mAP50: 52.9
-          mAP70: 29.5
+          mAP50: 52.7
+          mAP70: 29.6
   - Name: faster-rcnn_r101-dc5_enlarged-box_60k_voc0712
     In Collection: comparisons
     Config: configs/comparisons/faster-rcnn_r101-dc5_enlarged-box_60k_voc0712.py
@@ -226,7 +226,7 @@ Models:
       - Protocol: head study, test
         Metrics:
           mAP50: 52.1
-          mAP70: 26.6
+          mAP70: 26.0
       - Protocol: head study, val
         Metrics:
           mAP50: 45.8

@@ -27,8 +27,8 @@ Models:
     Measured:
       - Protocol: head study, test
         Metrics:
-          mAP50: 51.7
-          mAP70: 26.5
+          mAP50: 51.5
+          mAP70: 26.2
       - Protocol: head study, val
         Metrics:
           mAP50: 46.0
@@ -59,8 +59,8 @@ Models:
     Measured:
       - Protocol: head study, test
         Metrics:
-          mAP50: 50.0
-          mAP70: 23.7
+          mAP50: 49.9
+          mAP70: 23.9
   - Name: regionlets_r101-dc5_non-gating_60k_voc0712
     In Collection: deep_regionlets
     Config: configs/deep_regionlets/regionlets_r101-dc5_non-gating_60k_voc0712.py
@@ -73,8 +73,8 @@ Models:
     Measured:
       - Protocol: head study, test
         Metrics:
-          mAP50: 51.9
-          mAP70: 26.1
+          mAP50: 52.0
+          mAP70: 26.2
   - Name: regionlets_r101-dc5_r2-d2_60k_voc0712
     In Collection: deep_regionlets
     Config: configs/deep_regionlets/regionlets_r101-dc5_r2-d2_60k_voc0712.py

@@ -24,6 +24,9 @@ Models:
         Metrics:
           mAP50: 92.6
           mAP70: 80.3
+  - Name: two-pass-small
+    In Collection: recipes
+    Config: configs/recipes/two-pass-small.py
   - Name: regionlets-demo
     In Collection: recipes
     Config: configs/recipes/regionlets-demo.py

@@ -16,14 +16,16 @@ from torch import Tensor
 from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 
 
-def _triton_can_run() -> bool:
-    """At its first launch, Triton builds a module of its own from C."""
+def _triton_devices() -> list[str]:
+    """At its first launch on a GPU, Triton builds a module of its own from C."""
+    if not importlib.util.find_spec('triton'):
+        return []
     compiler = os.environ.get('CC') or shutil.which('gcc') or shutil.which('clang')
     headers = Path(sysconfig.get_config_var('INCLUDEPY') or '', 'Python.h').exists()
-    return bool(importlib.util.find_spec('triton') and compiler and headers)
+    return ['cuda', 'meta'] if compiler and headers else ['meta']
 
 
-BACKENDS = {'cpu': 'cpu', **dict.fromkeys(['cuda', 'meta'] if _triton_can_run() else ['meta'], 'cuda')}
+BACKENDS = {'cpu': 'cpu', **dict.fromkeys(_triton_devices(), 'cuda')}
 MOST_ROWS = 64  # Regionlets in a region, which a Triton kernel holds whole.
 
 
