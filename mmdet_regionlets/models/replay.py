@@ -84,7 +84,8 @@ class _Passes:
     def __init__(self, module: nn.Module, x: Tensor, graphs: _Graphs, learning: bool) -> None:
         # Leaves of their own: the parameters' may be tied to the default stream, which a recording must not touch.
         weights = {name: each.detach().requires_grad_() for name, each in graphs.weights.items() if learning}
-        given, outs = x.clone(), []
+        given = x.clone()
+        outs: list[Tensor] = []
 
         def forward() -> Tensors:
             outs[:] = _plain(module, given, weights)
@@ -150,7 +151,8 @@ def replayed(module: nn.Module, x: Tensor, state: list) -> Tensors:
     """
     if (graphs := _recorded.get(module)) is None or graphs.state != state:
         graphs = _recorded[module] = _Graphs(module, state)
-    learning, cudnn = torch.is_grad_enabled() and bool(graphs.weights), torch.backends.cudnn
+    cudnn: Any = torch.backends.cudnn
+    learning = torch.is_grad_enabled() and bool(graphs.weights)
     modes = cudnn.enabled, cudnn.deterministic, cudnn.conv.fp32_precision, torch.are_deterministic_algorithms_enabled()
     key = x.shape, x.stride(), x.dtype, learning, torch.is_inference_mode_enabled(), _autocast(x), modes
     if key not in graphs.passes:
