@@ -49,8 +49,11 @@ _GAMMAS = ['Separate, bank, gamma 0.5', 'Separate, bank, gamma 0.25']
 SECOND_REPORT = [
     Claim('The bank helps separate branches', '+0.3', 'val', ['Separate, bank'], ['Separate branches']),
     Claim('The same, with normalised filters', '', 'val', ['Separate, bank, normalised'], ['Separate branches']),
+    Claim('The naive pooling helps them', '', 'val', ['Separate, naive'], ['Separate branches']),
+    Claim('The same, with a normalised bell', '', 'val', ['Separate, naive, normalised'], ['Separate branches']),
     Claim('One branch > separate ones', '+0.6', 'val', ['RoIAlign'], ['Separate branches']),
     Claim('The bank hurts a shared branch', '+2.8', 'val', ['RoIAlign'], ['Same branch, bank']),
+    Claim('The same, with normalised filters', '', 'val', ['RoIAlign'], ['Same branch, bank, normalised']),
     Claim('Gamma 1 ≈ 0.5 and 0.25', '+0.1', 'val', ['Separate, bank'], _GAMMAS, level=True),
     Claim('Multiple kernels with the biased loss hurt', '+0.8', 'val', ['RoIAlign'], ['Multiple kernels, biased loss']),
 ]

@@ -80,6 +80,7 @@ _POSITION_SENSITIVE = {
 _DECOUPLED = {
     'Separate branches': _second('decoupled_r18-c4'),
     'Separate, naive': _second('decoupled_r18-c4_naive'),
+    'Separate, naive, normalised': _second('decoupled_r18-c4_naive').but(_CLASSIFIER, normalize=True),
     'Separate, bank': _BANK,
     'Separate, bank, gamma 0.5': _second('decoupled_r18-c4_bank-gamma0.5'),
     'Separate, bank, gamma 0.25': _second('decoupled_r18-c4_bank-gamma0.25'),
