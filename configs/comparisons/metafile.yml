@@ -105,7 +105,7 @@ Models:
       - Protocol: head study, test
         Metrics:
           mAP50: 52.6
-          mAP70: 27.0
+          mAP70: 27.2
   - Name: faster-rcnn_r101-dc5_dconv-dpool_60k_voc0712
     In Collection: comparisons
     Config: configs/comparisons/faster-rcnn_r101-dc5_dconv-dpool_60k_voc0712.py

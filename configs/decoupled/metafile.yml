@@ -38,6 +38,11 @@ Models:
         Method: Separate branches + naive decoupled pooling
         Published:
           hours_per_epoch: 59
+    Measured:
+      - Protocol: head study, val
+        Metrics:
+          mAP50: 25.2
+          mAP70: 8.9
   - Name: faster-rcnn_r18-c4_bank_30e_voc0712
     In Collection: decoupled
     Config: configs/decoupled/faster-rcnn_r18-c4_bank_30e_voc0712.py
@@ -82,6 +87,11 @@ Models:
         Method: Separate branches + optimized decoupled pooling, gamma 0.5
         Published:
           mAP50: 72.6
+    Measured:
+      - Protocol: head study, val
+        Metrics:
+          mAP50: 38.6
+          mAP70: 13.6
   - Name: decoupled_r18-c4_bank-gamma0.25_30e_voc0712
     In Collection: decoupled
     Config: configs/decoupled/decoupled_r18-c4_bank-gamma0.25_30e_voc0712.py
@@ -91,6 +101,11 @@ Models:
         Method: Separate branches + optimized decoupled pooling, gamma 0.25
         Published:
           mAP50: 72.6
+    Measured:
+      - Protocol: head study, val
+        Metrics:
+          mAP50: 40.0
+          mAP70: 14.8
   - Name: faster-rcnn_vgg16_30e_voc0712
     In Collection: decoupled
     Config: configs/decoupled/faster-rcnn_vgg16_30e_voc0712.py
@@ -111,3 +126,8 @@ Models:
         Published:
           mAP50: 68.8
           hours_per_epoch: 0.67
+    Measured:
+      - Protocol: head study, val
+        Metrics:
+          mAP50: 42.6
+          mAP70: 17.2

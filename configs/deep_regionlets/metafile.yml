@@ -45,8 +45,8 @@ Models:
     Measured:
       - Protocol: head study, test
         Metrics:
-          mAP50: 31.4
-          mAP70: 6.5
+          mAP50: 32.1
+          mAP70: 6.8
   - Name: regionlets_r101-dc5_offset-only_60k_voc0712
     In Collection: deep_regionlets
     Config: configs/deep_regionlets/regionlets_r101-dc5_offset-only_60k_voc0712.py
@@ -59,8 +59,8 @@ Models:
     Measured:
       - Protocol: head study, test
         Metrics:
-          mAP50: 49.9
-          mAP70: 23.9
+          mAP50: 50.0
+          mAP70: 24.1
   - Name: regionlets_r101-dc5_non-gating_60k_voc0712
     In Collection: deep_regionlets
     Config: configs/deep_regionlets/regionlets_r101-dc5_non-gating_60k_voc0712.py
@@ -84,6 +84,11 @@ Models:
         Method: Deep Regionlets, 2x2 regions, 2x2 regionlets
         Published:
           mAP50: 78.0
+    Measured:
+      - Protocol: head study, val
+        Metrics:
+          mAP50: 36.0
+          mAP70: 9.6
   - Name: regionlets_r101-dc5_r2-d3_60k_voc0712
     In Collection: deep_regionlets
     Config: configs/deep_regionlets/regionlets_r101-dc5_r2-d3_60k_voc0712.py
@@ -93,6 +98,11 @@ Models:
         Method: Deep Regionlets, 2x2 regions, 3x3 regionlets
         Published:
           mAP50: 79.2
+    Measured:
+      - Protocol: head study, val
+        Metrics:
+          mAP50: 38.1
+          mAP70: 10.8
   - Name: regionlets_r101-dc5_r2-d4_60k_voc0712
     In Collection: deep_regionlets
     Config: configs/deep_regionlets/regionlets_r101-dc5_r2-d4_60k_voc0712.py
@@ -102,6 +112,11 @@ Models:
         Method: Deep Regionlets, 2x2 regions, 4x4 regionlets
         Published:
           mAP50: 79.9
+    Measured:
+      - Protocol: head study, val
+        Metrics:
+          mAP50: 40.2
+          mAP70: 12.1
   - Name: regionlets_r101-dc5_r2-d5_60k_voc0712
     In Collection: deep_regionlets
     Config: configs/deep_regionlets/regionlets_r101-dc5_r2-d5_60k_voc0712.py
@@ -111,6 +126,11 @@ Models:
         Method: Deep Regionlets, 2x2 regions, 5x5 regionlets
         Published:
           mAP50: 80.2
+    Measured:
+      - Protocol: head study, val
+        Metrics:
+          mAP50: 38.8
+          mAP70: 12.8
   - Name: regionlets_r101-dc5_r2-d6_60k_voc0712
     In Collection: deep_regionlets
     Config: configs/deep_regionlets/regionlets_r101-dc5_r2-d6_60k_voc0712.py
@@ -120,6 +140,11 @@ Models:
         Method: Deep Regionlets, 2x2 regions, 6x6 regionlets
         Published:
           mAP50: 80.3
+    Measured:
+      - Protocol: head study, val
+        Metrics:
+          mAP50: 38.3
+          mAP70: 11.3
   - Name: regionlets_r101-dc5_r3-d2_60k_voc0712
     In Collection: deep_regionlets
     Config: configs/deep_regionlets/regionlets_r101-dc5_r3-d2_60k_voc0712.py
@@ -129,6 +154,11 @@ Models:
         Method: Deep Regionlets, 3x3 regions, 2x2 regionlets
         Published:
           mAP50: 79.6
+    Measured:
+      - Protocol: head study, val
+        Metrics:
+          mAP50: 42.9
+          mAP70: 18.4
   - Name: regionlets_r101-dc5_r3-d3_60k_voc0712
     In Collection: deep_regionlets
     Config: configs/deep_regionlets/regionlets_r101-dc5_r3-d3_60k_voc0712.py
@@ -138,6 +168,11 @@ Models:
         Method: Deep Regionlets, 3x3 regions, 3x3 regionlets
         Published:
           mAP50: 80.3
+    Measured:
+      - Protocol: head study, val
+        Metrics:
+          mAP50: 44.0
+          mAP70: 20.4
   - Name: regionlets_r101-dc5_r3-d4_60k_voc0712
     In Collection: deep_regionlets
     Config: configs/deep_regionlets/regionlets_r101-dc5_r3-d4_60k_voc0712.py
@@ -147,6 +182,11 @@ Models:
         Method: Deep Regionlets, 3x3 regions, 4x4 regionlets
         Published:
           mAP50: 80.9
+    Measured:
+      - Protocol: head study, val
+        Metrics:
+          mAP50: 45.6
+          mAP70: 19.5
   - Name: regionlets_r101-dc5_r3-d5_60k_voc0712
     In Collection: deep_regionlets
     Config: configs/deep_regionlets/regionlets_r101-dc5_r3-d5_60k_voc0712.py
@@ -156,6 +196,11 @@ Models:
         Method: Deep Regionlets, 3x3 regions, 5x5 regionlets
         Published:
           mAP50: 81.5
+    Measured:
+      - Protocol: head study, val
+        Metrics:
+          mAP50: 44.8
+          mAP70: 19.8
   - Name: regionlets_r101-dc5_r3-d6_60k_voc0712
     In Collection: deep_regionlets
     Config: configs/deep_regionlets/regionlets_r101-dc5_r3-d6_60k_voc0712.py
@@ -165,6 +210,11 @@ Models:
         Method: Deep Regionlets, 3x3 regions, 6x6 regionlets
         Published:
           mAP50: 81.3
+    Measured:
+      - Protocol: head study, val
+        Metrics:
+          mAP50: 44.8
+          mAP70: 20.7
   - Name: regionlets_r101-dc5_r4-d2_60k_voc0712
     In Collection: deep_regionlets
     Config: configs/deep_regionlets/regionlets_r101-dc5_r4-d2_60k_voc0712.py
@@ -174,6 +224,11 @@ Models:
         Method: Deep Regionlets, 4x4 regions, 2x2 regionlets
         Published:
           mAP50: 80.0
+    Measured:
+      - Protocol: head study, val
+        Metrics:
+          mAP50: 44.0
+          mAP70: 17.6
   - Name: regionlets_r101-dc5_r4-d3_60k_voc0712
     In Collection: deep_regionlets
     Config: configs/deep_regionlets/regionlets_r101-dc5_r4-d3_60k_voc0712.py
@@ -183,6 +238,11 @@ Models:
         Method: Deep Regionlets, 4x4 regions, 3x3 regionlets
         Published:
           mAP50: 81.0
+    Measured:
+      - Protocol: head study, val
+        Metrics:
+          mAP50: 45.4
+          mAP70: 20.6
   - Name: regionlets_r101-dc5_r4-d5_60k_voc0712
     In Collection: deep_regionlets
     Config: configs/deep_regionlets/regionlets_r101-dc5_r4-d5_60k_voc0712.py
@@ -192,6 +252,11 @@ Models:
         Method: Deep Regionlets, 4x4 regions, 5x5 regionlets
         Published:
           mAP50: 81.6
+    Measured:
+      - Protocol: head study, val
+        Metrics:
+          mAP50: 45.8
+          mAP70: 21.7
   - Name: regionlets_r101-dc5_r4-d6_60k_voc0712
     In Collection: deep_regionlets
     Config: configs/deep_regionlets/regionlets_r101-dc5_r4-d6_60k_voc0712.py
@@ -201,6 +266,11 @@ Models:
         Method: Deep Regionlets, 4x4 regions, 6x6 regionlets
         Published:
           mAP50: 80.8
+    Measured:
+      - Protocol: head study, val
+        Metrics:
+          mAP50: 45.6
+          mAP70: 22.1
   - Name: regionlets_r101-dc5_soft-nms_60k_voc0712
     In Collection: deep_regionlets
     Config: configs/deep_regionlets/regionlets_r101-dc5_soft-nms_60k_voc0712.py
