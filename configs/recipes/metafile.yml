@@ -24,9 +24,18 @@ Models:
         Metrics:
           mAP50: 92.6
           mAP70: 80.3
+      - Protocol: VOC2007 test, 3 epochs
+        Metrics:
+          mAP50: 48.1
+          mAP70: 30.9
   - Name: two-pass-small
     In Collection: recipes
     Config: configs/recipes/two-pass-small.py
+    Measured:
+      - Protocol: VOC2007 test, 3 epochs
+        Metrics:
+          mAP50: 44.1
+          mAP70: 29.4
   - Name: regionlets-demo
     In Collection: recipes
     Config: configs/recipes/regionlets-demo.py
