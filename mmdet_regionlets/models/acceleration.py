@@ -132,6 +132,8 @@ class FusedResNet(ResNet):
 
     def _state(self) -> list | None:
         """What a CUDA graph of this module depends on, or None if Python must run: for a hook, say."""
+        if len(self.res_layers) - 1 not in self.out_indices:
+            return None
         state, modules, learning = [self.output_layout, *self.out_indices], [self], torch.is_grad_enabled()
         for module in modules:  # It grows.
             own = module.__dict__
@@ -145,7 +147,7 @@ class FusedResNet(ResNet):
             state += id(module), *map(own.get, settings)
             for each in (*own['_parameters'].values(), *own['_buffers'].values()):
                 state += () if each is None else (id(each), each.data_ptr(), each.requires_grad)
-        return state if len(self.res_layers) - 1 in self.out_indices else None
+        return state
 
 
 # The modules that a CUDA graph may hold, and their settings.

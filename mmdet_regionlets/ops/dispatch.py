@@ -13,10 +13,8 @@ class Operator:
     """A function whose first argument is a tensor or a list of them. ``op`` is what tracers see."""
 
     def __init__(self, name: str, function: Callable[..., Any]) -> None:
-        self.function, self.op = (
-            function,
-            torch.library.custom_op(f'mmdet_regionlets::{name}', function, mutates_args=()),
-        )
+        self.function = function
+        self.op = torch.library.custom_op(f'mmdet_regionlets::{name}', function, mutates_args=())
         self.autograd: Any = None
 
     def __call__(self, first: Any, *rest: Any) -> Any:

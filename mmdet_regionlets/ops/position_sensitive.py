@@ -24,6 +24,11 @@ def _check(sources: Sources, boxes: Tensor, size: Pair) -> None:
         raise ValueError(f'{size[0]}x{size[1]} bins need one map whose channels they divide, not {shapes}')
 
 
+def _all_moves(shifts: list[float]) -> list[tuple[float, float]]:
+    """x and y, in the order of `_shifted_pool`'s results."""
+    return [(dx, dy) for dy in shifts for dx in shifts]
+
+
 def _moved(sources: Sources, boxes: Tensor, size: Pair, moves: list[tuple[float, float]]) -> tuple[Sources, Tensor]:
     """All boxes under the first of ``moves`` (x and y, in bins), then under the second, and so on."""
     if moves == [(0, 0)]:
@@ -38,9 +43,7 @@ def _shifted_pool(sources: Sources, boxes: Tensor, size: Pair, shifts: list[floa
     _check(sources, boxes, size)
     (rows, columns), count = size, len(shifts)
     if backend(boxes) == 'cuda':
-        pooled = aligned_bins(
-            *_moved(sources, boxes, size, [(dx, dy) for dy in shifts for dx in shifts]), size, 0, True
-        )
+        pooled = aligned_bins(*_moved(sources, boxes, size, _all_moves(shifts)), size, 0, True)
         return pooled.view(count**2, boxes.shape[0], rows * columns, pooled.shape[3]).movedim(0, 2)
     maps = sources.maps[0].unflatten(1, (rows * columns, -1))
     y, x = align_windows(*_moved(sources, boxes, size, [(shift, shift) for shift in shifts]), size)
@@ -101,7 +104,7 @@ def deformable_part_pool(
         channels there, ``(R, K, classes, D - classes)``.
     """
     pooled = _shifted_pool(sources, boxes, size, shifts)
-    moves = numbers(*[(dx, dy) for dy in shifts for dx in shifts], boxes)
+    moves = numbers(*_all_moves(shifts), boxes)
     scores, best = (pooled[..., :classes] - cost * moves.square().sum(1, keepdim=True)).max(2)
     others = pooled[..., classes:]
     return scores.to(pooled.dtype), moves[best], others.gather(2, best[..., None].expand(-1, -1, -1, others.shape[3]))

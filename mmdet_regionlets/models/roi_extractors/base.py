@@ -73,9 +73,8 @@ class RoIExtractor(BaseModule, ABC):
         return type(self).cell_footprint is not RoIExtractor.cell_footprint
 
     def forward(self, feats: Sequence[Tensor], rois: Tensor, roi_scale_factor: float | None = None) -> Tensor:
-        return self.pool(
-            *self.locate(feats, rois, roi_scale_factor)
-        ).contiguous()  # Some stock heads call `view` on it.
+        sources, boxes = self.locate(feats, rois, roi_scale_factor)
+        return self.pool(sources, boxes).contiguous()  # Some stock heads call `view` on it.
 
     def footprint(self, feats: Sequence[Tensor], rois: Tensor) -> Footprint:
         sources, boxes = self.locate(feats, rois)

@@ -85,11 +85,12 @@ class GaussianBankRoIExtractor(_GaussianExtractor):
             raise UserError(f"indicator must be 'roi' or 'global', not {indicator!r}")
         if not scales or not ratios or min(*scales, *ratios) <= 0:
             raise UserError(f'scales and ratios must be lists of positive numbers, not {scales} and {ratios}')
+        deltas = [_DELTA_PER_SCALE * scale for scale in scales]
         # Plain numbers, not a buffer, which `half()` would round.
         self.spreads = [
-            [_DELTA_PER_SCALE * scale * math.sqrt(square) for square in (self.gamma[0] / ratio, self.gamma[1] * ratio)]
+            (delta * math.sqrt(self.gamma[0] / ratio), delta * math.sqrt(self.gamma[1] * ratio))
             for ratio in ratios
-            for scale in scales
+            for delta in deltas
         ]
         count = len(self.spreads)
         self.indicator = (
@@ -105,8 +106,8 @@ class GaussianBankRoIExtractor(_GaussianExtractor):
         return self.indicator.to(boxes).softmax(0).expand(len(boxes), -1)
 
     def pool(self, sources: ops.Sources, boxes: Tensor) -> Tensor:
-        filters = ops.gaussian_filters(numbers(*map(tuple, self.spreads), boxes), _KERNEL_SIZE, self.normalize)
+        filters = ops.gaussian_filters(numbers(*self.spreads, boxes), _KERNEL_SIZE, self.normalize)
         return ops.gaussian_bank_pool(sources, boxes, self.output_size, filters, self.mixture(sources, boxes))
 
     def cell_footprint(self, sources: ops.Sources, boxes: Tensor) -> Footprint:
-        return self._window(boxes, boxes.new_tensor(self.spreads)[self.mixture(sources, boxes).argmax(1)])
+        return self._window(boxes, numbers(*self.spreads, boxes)[self.mixture(sources, boxes).argmax(1)])
