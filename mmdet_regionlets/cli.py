@@ -13,10 +13,9 @@ import _regionlets_boot
 
 from . import __version__
 from .errors import UserError
-from .run_folder import SHOWN_SCORE, new_folder
+from .run_folder import SHOWN_SCORE
 
 _WEIGHTS = 'a weights file, a run folder or a published name'
-_MOST_PROBLEMS = 20  # Of one kind, in the text that `check` prints.
 
 _OPTIONS: dict[str, dict[str, Any]] = {
     '--data': dict(metavar='DIR', help='a folder of images with VOC, COCO or YOLO labels'),
@@ -137,46 +136,14 @@ def _call(module: str, name: str) -> Callable[..., None]:
     return run
 
 
-def _predict(out: str | None, **arguments: Any) -> bool:
-    predict = _verb('apis.prediction', 'predict')
-    folder = Path(out) if out else new_folder(Path('work_dirs', 'predict'))
-    try:
-        results = predict(out=folder, **arguments)
-    finally:
-        if not out and not any(folder.iterdir()):
-            folder.rmdir()
-    done = [result for result in results if 'error' not in result]
-    objects = sum(len(result['detections']) for result in done)
-    print(f'{objects} objects in {len(done)} of {len(results)} images. Pictures and predictions.json are in {folder}')
-    return len(done) < len(results)
+def _predict(**arguments: Any) -> bool:
+    return _verb('apis.predict_command', 'run')(**arguments)
 
 
 def _check(data: str, exif: str | None, json: bool) -> bool:
     report = _verb('apis.checking', 'check')(data, exif)
-    _print_json(report) if json else _print_check(report)
+    _print_json(report) if json else _verb('apis.check_text', 'print_check')(report)
     return any(problem['severity'] == 'error' for problem in report['problems'])
-
-
-def _print_check(report: dict[str, Any]) -> None:
-    splits = report['splits'].values()
-    rows = [['', *report['splits']], *([key, *(split[key] for split in splits)] for key in ('images', 'boxes'))]
-    rows += [[f'  {name}', *(split['by_class'][name] for split in splits)] for name in report['classes']]
-    print(f'{report["format"]} labels, {len(report["classes"])} classes')
-    width = max(len(row[0]) for row in rows)
-    for name, *counts in rows:
-        print(name.ljust(width) + ''.join(f'{count:>10}' for count in counts))
-    if roles := report['roles']:
-        print(f'Training uses {roles["train"]}, validation {roles["val"]}, and `regionlets test` {roles["test"]}.')
-    kinds: dict[str, list[dict[str, str]]] = {}
-    for problem in report['problems']:
-        kinds.setdefault(problem['kind'], []).append(problem)
-    for problems in kinds.values():
-        for problem in problems[:_MOST_PROBLEMS]:
-            print('{severity}: {file}: {message}'.format(**problem))
-        if len(problems) > _MOST_PROBLEMS:
-            print(f'... and {len(problems) - _MOST_PROBLEMS} more of this kind; --json lists all')
-    if not kinds:
-        print('No problems.')
 
 
 def _zoo(zoo: str | None, json: bool) -> None:
