@@ -29,10 +29,11 @@ class Folder:
         held_out: Whether the folder had nothing to validate on, so that ``'val'`` was set aside here.
     """
 
-    def __init__(self, root: StrPath, exif: str | None = None) -> None:
-        self.root = os.path.abspath(os.path.expanduser(root))
+    def __init__(self, data: StrPath, exif: str | None = None) -> None:
+        self.source = os.path.abspath(os.path.expanduser(data))
+        self.root = os.path.dirname(self.source) if os.path.isfile(self.source) else self.source
         if not os.path.isdir(self.root):
-            raise UserError(f'{root} is not a folder; give the folder that holds the images and their labels')
+            raise UserError(f'{data} is not a folder; give the folder that holds the images and their labels')
         if exif not in (*cleaning.FRAMES, None):
             raise UserError(f"exif must be 'raw' or 'turned', not {exif!r}")
         self._problems = Problems()
@@ -152,6 +153,10 @@ class Folder:
                     self._problems.warn('untrained-class', self.root, f'no training image holds a {name!r}')
         return sorted(dict.fromkeys(self._problems), key=lambda problem: problem.severity)
 
+    def totals(self) -> str:
+        """How many files are used, as one line."""
+        return f'{len(self.select("all"))} images are used.'
+
     def require_sound(self) -> None:
         if errors := [problem for problem in self.problems if problem.severity == 'error']:
             more = f' ({len(errors) - 1} more errors: run `regionlets check {self.root}`)' if errors[1:] else ''
@@ -196,9 +201,9 @@ def reusing_folders() -> Iterator[None]:
         _opened = outer
 
 
-def open_folder(root: StrPath, exif: str | None = None) -> Folder:
+def open_folder(data: StrPath, exif: str | None = None) -> Folder:
     if _opened is None:
-        return Folder(root, exif)
-    if (key := (os.path.abspath(root), exif)) not in _opened:
-        _opened[key] = Folder(root, exif)
+        return Folder(data, exif)
+    if (key := (os.path.abspath(data), exif)) not in _opened:
+        _opened[key] = Folder(data, exif)
     return _opened[key]
