@@ -10,7 +10,7 @@ from ..support import CHECKOUT
 
 @pytest.fixture
 def script(monkeypatch):
-    monkeypatch.syspath_prepend(CHECKOUT / 'docs')
+    monkeypatch.syspath_prepend(CHECKOUT / 'experiments')
     return importlib.import_module
 
 
@@ -22,7 +22,7 @@ def runs_of(**heads):
 
 def test_the_manuals_tables_and_the_zoo_follow_the_results_file(script):
     stale = [str(path) for path, text in script('write_study').regenerated() if path.read_text('utf-8') != text]
-    assert not stale, 'run docs/write_study.py'
+    assert not stale, 'run experiments/write_study.py'
 
 
 def test_the_page_hides_no_run(script):

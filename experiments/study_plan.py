@@ -1,6 +1,6 @@
-"""The runs behind docs/study.md. This makes those that docs/study.jsonl lacks:
+"""The runs behind docs/study.md. This makes those that experiments/study.jsonl lacks:
 
-OMP_NUM_THREADS=1 python docs/study_plan.py data/VOCdevkit    # once for each core
+OMP_NUM_THREADS=1 python experiments/study_plan.py data/VOCdevkit    # once for each core
 """
 
 import argparse

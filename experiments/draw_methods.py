@@ -1,4 +1,4 @@
-"""Draws docs/methods.png from the extractors themselves: python docs/draw_methods.py"""
+"""Draws docs/methods.png from the extractors themselves: python experiments/draw_methods.py"""
 
 from pathlib import Path
 from typing import Any
@@ -53,7 +53,7 @@ def main() -> None:
     draw_weights(bottom[0], models.RoIAlignExtractor(1, [1]), 'What one bin reads: RoIAlign')
     draw_weights(bottom[1], models.GaussianRoIExtractor(1, [1]), 'Naive pooling')
     draw_weights(bottom[2], bank, 'The bank, evenly mixed')
-    figure.savefig(Path(__file__).with_name('methods.png'))
+    figure.savefig(Path(__file__).resolve().parents[1] / 'docs' / 'methods.png')
 
 
 if __name__ == '__main__':

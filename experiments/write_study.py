@@ -1,6 +1,6 @@
-"""From docs/study.jsonl to the tables and the plot of docs/study.md, and to the zoo's metafiles.
+"""From experiments/study.jsonl to the tables and the plot of docs/study.md, and to the zoo's metafiles.
 
-python docs/write_study.py && python tools/update_tables.py
+python experiments/write_study.py && python tools/update_tables.py
 """
 
 import re
@@ -17,7 +17,7 @@ from study_plan import DENSITIES, REGIONS, RESULTS, TABLES, Head
 from mmdet_regionlets.head_study.results import METRICS, Row, deviation, mean, read_results, table
 from mmdet_regionlets.zoo.tables import markdown
 
-DOCS = RESULTS.parent
+DOCS = RESULTS.parent.with_name('docs')
 ROWS = read_results(RESULTS)
 PROTOCOL = 'head study'
 Runs = dict[str, list[Row]]
