@@ -10,8 +10,8 @@ from mmengine.device import get_device
 from torch import nn
 
 from ..errors import UserError, building, suggestion
-from ..models.acceleration import accelerate
 from ..paths import StrPath
+from ..runtime.fusion import accelerate
 from .config_tree import dicts
 from .data_settings import fit_classes, follow_data_root
 from .precision import use_amp

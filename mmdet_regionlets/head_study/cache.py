@@ -19,8 +19,8 @@ from torch import Tensor
 
 from ..engine.hooks.progress import progress_bar
 from ..errors import UserError, building
-from ..models.acceleration import accelerate
 from ..paths import replacing
+from ..runtime.fusion import accelerate
 from .fitting import Machine, fit, stack
 from .images import Images
 from .protocol import STRIDE, key_of, map_settings, proposal_settings

@@ -8,7 +8,7 @@ import torch
 from mmengine.optim import build_optim_wrapper
 from torch import nn
 
-from mmdet_regionlets.models.acceleration import accelerate
+from mmdet_regionlets.runtime.fusion import accelerate
 
 from ..ops.cases import random_rois
 from ..support import build, sample, without_pretrained, zoo_config

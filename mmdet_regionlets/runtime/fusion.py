@@ -6,13 +6,10 @@ from typing import Any
 
 import torch
 from mmdet.models.backbones.resnet import BasicBlock, Bottleneck, ResNet
-from mmdet.models.layers import ResLayer
 from torch import Tensor, nn
 
-from ..ops.backends import is_eager
 from ..ops.convolution import Geometry, convolve
 from ..ops.products import linear
-from .replay import can_replay, replayed
 
 # For each convolution, what has been derived from its tensors. Outside the module, so that copies and pickles lack it.
 _derived: weakref.WeakKeyDictionary[nn.Module, dict[str, tuple]] = weakref.WeakKeyDictionary()
@@ -120,43 +117,13 @@ class FusedBottleneck(Bottleneck):
 class FusedResNet(ResNet):
     output_layout = 'channels_last'
 
-    def forward(self, x: Tensor, replay: bool = True) -> tuple[Tensor, ...]:
-        if is_eager(x) and replay and can_replay(x) and (state := self._state()):
-            return tuple(replayed(self, x, state))
+    def forward(self, x: Tensor) -> tuple[Tensor, ...]:
         x, stages = self.maxpool(_unit(self.conv1, self.norm1, self.relu, x)), []
         for index, name in enumerate(self.res_layers):
             x = getattr(self, name)(x)
             if index in self.out_indices:
                 stages.append(x.contiguous(memory_format=getattr(torch, self.output_layout)))
         return tuple(stages)
-
-    def _state(self) -> list | None:
-        """What a CUDA graph of this module depends on, or None if Python must run: for a hook, say."""
-        if len(self.res_layers) - 1 not in self.out_indices:
-            return None
-        state, modules, learning = [self.output_layout, *self.out_indices], [self], torch.is_grad_enabled()
-        for module in modules:  # It grows.
-            own = module.__dict__
-            if (settings := _RECORDED.get(type(module))) is None or 'forward' in own or _is_watched(module):
-                return None
-            if own['training'] and 'running_mean' in own['_buffers']:
-                return None
-            if learning and not own['training'] and type(module) is FusedConv2d:  # As its `forward` would.
-                _derived.pop(module, None)
-            modules += own['_modules'].values()
-            state += id(module), *map(own.get, settings)
-            for each in (*own['_parameters'].values(), *own['_buffers'].values()):
-                state += () if each is None else (id(each), each.data_ptr(), each.requires_grad)
-        return state
-
-
-# The modules that a CUDA graph may hold, and their settings.
-_RECORDED: dict[type, tuple[str, ...]] = {
-    **dict.fromkeys([FusedResNet, FusedBasicBlock, FusedBottleneck, ResLayer, nn.Sequential, nn.ReLU], ()),
-    FusedConv2d: ('stride', 'padding', 'dilation', 'groups'),
-    nn.MaxPool2d: ('stride', 'padding', 'dilation', 'kernel_size', 'ceil_mode'),
-    nn.BatchNorm2d: ('eps',),
-}
 
 
 _FUSED = {
