@@ -12,9 +12,9 @@ import torch
 from torch import Tensor
 from torchvision.ops import roi_align
 
+from devtools import literal
+from devtools.building import build, shake
 from mmdet_regionlets.ops.regions import grid_points, grid_transforms, region_points
-from tests.ops import literal
-from tests.support import build, shake
 
 from .measure import CONTEST_HEADER, contest, hardware, print_header, print_row
 from .peers import compiled_mmcv, deformable_by_grid_sample, dense_gaussian, random_rois

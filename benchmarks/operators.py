@@ -12,12 +12,12 @@ import torch.nn.functional as F
 import torchvision
 from torch import Tensor
 
+from devtools import literal
 from mmdet_regionlets import ops
 from mmdet_regionlets.ops.intervals import interval_targets, likeliest_interval
 from mmdet_regionlets.ops.position_sensitive import deformable_part_pool, deformable_ps_pool, ps_roi_align
 from mmdet_regionlets.ops.recurrence import four_way_irnn
 from mmdet_regionlets.ops.regions import grid_points, grid_transforms, region_points
-from tests.ops import literal
 
 from .measure import CONTEST_HEADER, contest, hardware, print_header, print_row
 from .peers import compiled_mmcv, deformable_by_grid_sample, dense_gaussian, random_rois

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from mmengine.optim import build_optim_wrapper
 
+from devtools.building import build, sample, zoo_config
 from mmdet_regionlets.engine.settings import speed_up
-from tests.support import build, sample, zoo_config
 
 from .measure import Work, hardware, print_header, print_row, spread, timed
 

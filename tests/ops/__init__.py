@@ -1,0 +1,1 @@
+from devtools import literal as literal

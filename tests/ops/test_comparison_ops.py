@@ -10,11 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
+from devtools import literal
 from mmdet_regionlets.ops.intervals import interval_targets, likeliest_interval
 from mmdet_regionlets.ops.position_sensitive import deformable_part_pool, deformable_ps_pool, ps_roi_align
 from mmdet_regionlets.ops.recurrence import four_way_irnn, four_way_irnn_reference
 
-from . import literal
 from .cases import LAYOUTS, assert_same_with_gradients, leaf, one_level, random_rois
 from .marks import DEVICES
 

@@ -5,10 +5,10 @@ import threading
 import pytest
 import torch
 
+from devtools import literal
 from mmdet_regionlets import ops
 from mmdet_regionlets.ops.cpu import launch
 
-from . import literal
 from .cases import assert_same_with_gradients, leaf, one_level, random_rois
 
 

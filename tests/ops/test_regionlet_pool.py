@@ -4,10 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
+from devtools import literal
 from mmdet_regionlets import ops
 from mmdet_regionlets.ops.regions import bound, grid_points, grid_transforms, region_points
 
-from . import literal
 from .cases import EXACT, LAYOUTS, assert_same_with_gradients, leaf, random_rois
 from .marks import DEVICES
 

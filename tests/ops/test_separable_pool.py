@@ -5,10 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
+from devtools import literal
 from mmdet_regionlets import ops
 from mmdet_regionlets.ops.roi_align import roi_align_torchvision
 
-from . import literal
 from .cases import LAYOUTS, assert_same_with_gradients, leaf, one_level, random_rois
 from .marks import DEVICES
 

@@ -12,11 +12,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
+from devtools import literal
 from mmdet_regionlets import ops
 from mmdet_regionlets.ops import backends
 from mmdet_regionlets.ops.roi_align import align_windows
 
-from . import literal
 from .cases import LAYOUTS, assert_same_with_gradients, leaf, one_level, operators, random_rois
 from .test_nms import soft_nms_by_loops
 from .test_regionlet_pool import BOTH, SETTINGS, case, run

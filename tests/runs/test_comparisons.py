@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import mmdet_regionlets
-from benchmarks.comparison_detectors import DETECTORS, settings
+from devtools.small_detectors import DETECTORS, settings
 from mmdet_regionlets.annotations import Folder
 from mmdet_regionlets.engine.config_tree import config_text
 from mmdet_regionlets.engine.data_settings import use_folder

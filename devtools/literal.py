@@ -1,13 +1,17 @@
 """Each operator as its definition reads, sharing no code with the package."""
 
 import math
+from collections.abc import Sequence
 
 import torch
 import torch.nn.functional as F
+from torch import Tensor
 from torchvision.ops import roi_align
 
 
-def regionlets_by_loops(feature_map, points, gate, weight, bias, pool):
+def regionlets_by_loops(
+    feature_map: Tensor, points: Tensor, gate: str | None, weight: Tensor, bias: Tensor, pool: str
+) -> Tensor:
     """One ``(C, H, W)`` map and ``(K, P, 2)`` points, by equation 1 of Deep Regionlets."""
     channels, height, width = feature_map.shape
     out = []
@@ -25,14 +29,16 @@ def regionlets_by_loops(feature_map, points, gate, weight, bias, pool):
     return torch.stack(out)
 
 
-def regionlets_by_grid_sample(batch, points, weight, bias):
+def regionlets_by_grid_sample(batch: Tensor, points: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     """The spatial gate and the maximum, for one image."""
     grid = (points + 0.5) * 2 / points.new_tensor([batch.shape[3], batch.shape[2]]) - 1
     values = F.grid_sample(batch, grid.flatten(0, 1)[None], align_corners=False)[0]
     return (values * F.linear(values, weight, bias).sigmoid()).max(2).values.T.unflatten(0, points.shape[:2])
 
 
-def naive_gaussian(batch, rois, stride, size, gamma, normalize):
+def naive_gaussian(
+    batch: Tensor, rois: Tensor, stride: float, size: Sequence[int], gamma: Sequence[float], normalize: bool
+) -> Tensor:
     """Every bin is a product with the whole map."""
     ys = (torch.arange(batch.shape[2], dtype=batch.dtype)[:, None] + 0.5) * stride
     xs = (torch.arange(batch.shape[3], dtype=batch.dtype)[None] + 0.5) * stride
@@ -49,7 +55,7 @@ def naive_gaussian(batch, rois, stride, size, gamma, normalize):
     return torch.stack(bins).unflatten(0, (len(rois), *size)).movedim(3, 1)
 
 
-def bank_filters(scales, ratios, gamma, normalize):
+def bank_filters(scales: Sequence[float], ratios: Sequence[float], gamma: Sequence[float], normalize: bool) -> Tensor:
     """7x7 filters; a square one has a standard deviation of ``scale / 7`` cells."""
     filters = []
     for ratio in ratios:
@@ -63,7 +69,9 @@ def bank_filters(scales, ratios, gamma, normalize):
     return torch.stack(filters)
 
 
-def gaussian_bank(batch, rois, stride, size, filters, mixture):
+def gaussian_bank(
+    batch: Tensor, rois: Tensor, stride: float, size: Sequence[int], filters: Tensor, mixture: Tensor
+) -> Tensor:
     """Filter the map with each filter, RoIAlign each result, and mix."""
     channels, out = batch.shape[1], 0
     for bell, share in zip(filters.to(batch), mixture.T, strict=True):
@@ -72,7 +80,7 @@ def gaussian_bank(batch, rois, stride, size, filters, mixture):
     return out
 
 
-def four_way_irnn(batch):
+def four_way_irnn(batch: Tensor) -> Tensor:
     """One step at a time."""
     sweeps = []
     for axis, order in ((3, 1), (3, -1), (2, 1), (2, -1)):
