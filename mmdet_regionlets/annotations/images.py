@@ -1,19 +1,41 @@
-"""An image's size and EXIF orientation, and whether its file is whole, mostly without decoding it."""
+"""The one image decoder: an image's size and orientation, its pixels, and a thumbnail of them.
 
+Pillow decodes every file but those with more than 8 bits in each of several channels. It would cut those to their
+top 8 bits or refuse them, so OpenCV reads their samples.
+"""
+
+import io
 import os
-import warnings
-from typing import NamedTuple
+import re
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, NamedTuple
 
+import numpy as np
 from PIL import Image, UnidentifiedImageError
 
+from .contrast import to_colour_bytes
 from .records import BadFile
 
 MAX_PIXELS = 170_000_000
 
-_ORIENTATION, _TIFF_WIDTH, _TIFF_HEIGHT = 0x0112, 256, 257
+_ORIENTATION, _TIFF_WIDTH, _TIFF_HEIGHT, _TIFF_BITS = 0x0112, 256, 257, 258
 _FORMATS = ('JPEG', 'PNG', 'WEBP', 'BMP', 'TIFF', 'GIF', 'PPM', 'AVIF')
-
-warnings.filterwarnings('ignore', category=Image.DecompressionBombWarning)  # MAX_PIXELS takes its place.
+_TIFF_STARTS = (b'II*\0', b'MM\0*')
+_TOO_LARGE = f'it has more than {MAX_PIXELS // 10**6} megapixels; cut it into tiles or shrink it'
+_DAMAGE = (OSError, SyntaxError, ValueError, EOFError, RuntimeError, TypeError, LookupError, struct.error)
+_JPEG_MARKER = re.compile(rb'\xff[^\x00\xd0-\xd7]')  # Any but those that belong inside a scan.
+_JPEG_END = b'\xff\xd9'
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 
 class Header(NamedTuple):
@@ -29,36 +51,165 @@ class Header(NamedTuple):
 
 
 def read_header(path: str) -> Header:
-    too_large = f'it has more than {MAX_PIXELS // 10**6} megapixels; cut it into tiles or shrink it'
+    """Raises `BadFile` for every file that `read_pixels` would refuse."""
+    with _naming_the_fault(), open(path, 'rb') as file:
+        image = _open(file)
+        if image.format in ('JPEG', 'MPO'):
+            return _jpeg_header(image, file)
+        stored_turn = _orientation(image) if image.format == 'TIFF' else 1  # Decoding a TIFF applies and drops it.
+        image = _decoded(image, file)
+        return Header(image.size[::-1] if stored_turn > 4 else image.size, max(stored_turn, _orientation(image)))
+
+
+def read_pixels(path: str | os.PathLike[str]) -> np.ndarray:
+    """``(H, W, 3)`` uint8 BGR, turned as a viewer shows it."""
+    with _naming_the_fault(), open(path, 'rb') as file:
+        return _bgr(_decoded(_open(file), file))
+
+
+def pixels_of(image: Image.Image) -> np.ndarray:
+    """What `read_pixels` gives for the file of a PIL image. Raises `BadFile` if that is damaged."""
+    with _naming_the_fault():
+        if getattr(image, 'tile', None) and getattr(image, 'fp', None):  # Opened, and not yet decoded.
+            return _bgr(_decoded(image, image.fp))  # type: ignore[attr-defined]
+        if _is_cut_copy_of_its_file(image):
+            return read_pixels(image.filename)  # type: ignore[attr-defined]
+        image.load()
+        return _bgr(image)
+
+
+def thumbnail(path: str, side: int) -> np.ndarray:
+    """The upright image in grey, squeezed to ``(side, side)`` uint8."""
+    with _naming_the_fault(), open(path, 'rb') as file:
+        image = _open(file)
+        image.draft('L', (side, side))
+        image = _decoded(image, file)
+        small = _plain(image).convert('L').resize((side, side), Image.Resampling.BOX)
+        return np.asarray(_turned(small, _orientation(image)))
+
+
+@contextmanager
+def _naming_the_fault() -> Iterator[None]:
     try:
-        with open(path, 'rb') as file, Image.open(file) as image:
-            if image.format not in (*_FORMATS, 'MPO'):
-                raise UnidentifiedImageError
-            if image.width * image.height > MAX_PIXELS:
-                raise BadFile(too_large)
-            size = image.size
-            if image.format == 'TIFF':  # Pillow has already turned this format's size.
-                size = image.getexif()[_TIFF_WIDTH], image.getexif()[_TIFF_HEIGHT]
-            # Asking a PNG for EXIF that it lacks would decode it.
-            has_exif = image.format != 'PNG' or 'exif' in image.info
-            orientation = image.getexif().get(_ORIENTATION, 1) if has_exif else 1
-            if image.format == 'PNG':
-                image.verify()
-            elif image.format in ('JPEG', 'MPO'):
-                file.seek(-2, os.SEEK_END)
-                if file.read() != b'\xff\xd9':  # Cut short, or followed by other data.
-                    image.draft('L', (1, 1))
-                    image.load()
-            elif image.format != 'WEBP':  # Opening a WebP has checked its length.
-                image.load()
-    except Image.DecompressionBombError as error:
-        raise BadFile(too_large) from error
+        yield
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
+        raise BadFile(_TOO_LARGE) from error
     except UnidentifiedImageError as error:
         raise BadFile(
             f'it is not an image in one of the formats {", ".join(_FORMATS)}; convert or remove it'
         ) from error
-    except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
+    except (FileNotFoundError, PermissionError, IsADirectoryError, NotADirectoryError) as error:
         raise BadFile(f'cannot read it ({error.strerror})') from error
-    except (OSError, SyntaxError, ValueError, EOFError) as error:
+    except _DAMAGE as error:
         raise BadFile(f'the image is damaged ({error}); replace or remove it') from error
-    return Header(size, orientation if orientation in range(1, 9) else 1)
+
+
+class _OtherTiff(Image.Image):
+    """The tags of a TIFF whose samples Pillow does not know, such as three floats a pixel."""
+
+    format = 'TIFF'
+
+    def __init__(self, file: Any) -> None:
+        super().__init__()
+        file.seek(0)
+        self.info['exif'] = file.read()
+        tags = self.getexif()
+        self._size = tags[_TIFF_WIDTH], tags[_TIFF_HEIGHT]
+
+
+def _open(file: Any) -> Image.Image:
+    image: Image.Image
+    try:
+        image = Image.open(file)
+    except UnidentifiedImageError:
+        file.seek(0)
+        if file.read(4) not in _TIFF_STARTS:
+            raise
+        image = _OtherTiff(file)
+    if image.format not in (*_FORMATS, 'MPO'):
+        raise UnidentifiedImageError
+    if image.width * image.height > MAX_PIXELS:
+        raise BadFile(_TOO_LARGE)
+    return image
+
+
+def _jpeg_header(image: Any, file: Any) -> Header:
+    """Decodes as little as proves that all would decode. ``file`` stands at the start of the first scan's data."""
+    header, start = Header(image.size, _orientation(image)), file.tell()
+    file.seek(0)
+    content = file.read()
+    marker = _JPEG_MARKER.search(content, start)
+    if marker and marker[0] == _JPEG_END:  # One whole scan, whose data cannot make libjpeg fail: only the tables can.
+        image.fp = io.BytesIO(content[:start] + _JPEG_END)
+    image.draft('L', (1, 1))
+    image.load()
+    return header
+
+
+def _has_deep_colour(image: Any) -> bool:
+    """Whether an opened image has several channels of more than 8 bits."""
+    if isinstance(image, _OtherTiff):
+        return True
+    if image.mode not in ('RGB', 'RGBA'):
+        return False
+    if image.format == 'TIFF':
+        return image.tell() == 0 and max(image.tag_v2.get(_TIFF_BITS, [1])) > 8
+    if image.format == 'PPM':
+        return image.tile[0][3][-1] == 65535
+    return image.format == 'PNG' and ';16' in image.tile[0][3]
+
+
+def _decoded(image: Image.Image, file: Any) -> Image.Image:
+    """An opened image with its pixels. A TIFF is then upright; any other still has its orientation."""
+    if not _has_deep_colour(image):
+        image.load()
+        return image
+    import cv2  # Slow to import, and seldom needed by `check`.
+
+    file.seek(0)
+    content = file.read()
+    samples = None
+    with suppress(cv2.error):
+        samples = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED)
+    if samples is None:
+        raise BadFile('the image is damaged, or its samples are of a rare kind; save it as grey, RGB or RGBA')
+    decoded = Image.fromarray(to_colour_bytes(samples)[..., ::-1])
+    if image.format == 'PNG':  # Asking decodes it, which would cut a caller's own image to 8 bits.
+        decoded.getexif()[_ORIENTATION] = _orientation(Image.open(io.BytesIO(content)))
+    return decoded
+
+
+def _is_cut_copy_of_its_file(image: Any) -> bool:
+    """Whether Pillow has decoded ``image`` to 8 bits from a file with more, and nobody has changed it since."""
+    if image.format not in ('PNG', 'TIFF', 'PPM') or not os.path.isfile(getattr(image, 'filename', '')):
+        return False
+    with suppress(*_DAMAGE), Image.open(image.filename) as stored:
+        return _has_deep_colour(stored) and stored.tobytes() == image.tobytes()
+    return False
+
+
+def _orientation(image: Image.Image) -> int:
+    """From EXIF, XMP or AVIF's own boxes. Like viewers, this passes over EXIF that cannot be read."""
+    with suppress(*_DAMAGE):
+        if (orientation := image.getexif().get(_ORIENTATION)) in _TURNS:
+            return int(orientation)
+    return 1
+
+
+def _turned(image: Image.Image, orientation: int) -> Image.Image:
+    return image.transpose(_TURNS[orientation]) if orientation in _TURNS else image
+
+
+def _plain(image: Image.Image) -> Image.Image:
+    """The image with 8 bits a channel and no transparency."""
+    if image.mode.startswith(('I', 'F')):
+        return Image.fromarray(to_colour_bytes(np.asarray(image)))
+    if image.has_transparency_data:
+        return Image.fromarray(to_colour_bytes(np.asarray(image.convert('RGBA'))))
+    return image if image.mode in ('RGB', 'L') else image.convert('RGB')
+
+
+def _bgr(image: Image.Image) -> np.ndarray:
+    image = _turned(_plain(image), _orientation(image))
+    content = (image if image.mode == 'RGB' else image.convert('RGB')).tobytes('raw', 'BGR')
+    return np.frombuffer(content, np.uint8).reshape(image.height, image.width, 3).copy()  # The copy can be written.

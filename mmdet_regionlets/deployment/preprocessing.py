@@ -7,6 +7,7 @@ from mmdet.datasets.transforms import PackDetInputs, Resize
 from mmdet.models import DetDataPreprocessor
 from torch import Tensor, nn
 
+from ..datasets.loading import ResizeAnyShape
 from ..errors import UserError
 
 _ONE = 2048  # OpenCV resizes bytes in fixed point. Repeating that gives the network the very same pixels.
@@ -34,7 +35,7 @@ class Preprocessing(nn.Module):
         super().__init__()
         resize = steps[0]
         if (
-            [type(step) for step in steps] != [Resize, PackDetInputs]
+            [type(step) for step in steps] not in ([Resize, PackDetInputs], [ResizeAnyShape, PackDetInputs])
             or (resize.scale is None or resize.backend != 'cv2' or resize.interpolation != 'bilinear')
             or type(preprocessor) is not DetDataPreprocessor
         ):
@@ -46,6 +47,7 @@ class Preprocessing(nn.Module):
         original, size = torch.tensor([rgb.shape[1], rgb.shape[0]]).double(), torch.tensor(self.scale).double()
         if self.keep_ratio:
             size = (original * torch.minimum(size.max() / original.max(), size.min() / original.min()) + 0.5).floor()
+            size = size.clamp(min=1)
         width, height = ((size / own.pad_size_divisor).ceil().long() * own.pad_size_divisor).tolist()
         torch._check(width > 1)
         torch._check(height > 1)

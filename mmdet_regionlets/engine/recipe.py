@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from mmengine.config import Config
@@ -13,6 +14,8 @@ from .config_tree import dicts, folder_datasets
 from .data_settings import folder_of
 
 AUTO = 'auto'
+SETTINGS = ('image_size', 'image_size_range', 'length', 'rate')
+"""The keys of a config's ``recipe``."""
 _SMALL_OBJECT = 24  # Pixels that small objects should have in the network's input.
 _CLASS_VOICE = 10  # Objects that a class needs for its size to count on its own.
 
@@ -58,17 +61,18 @@ def apply_shapes(cfg: Config, side: int, anchors: dict[str, list[float]]) -> Non
                 node.update({**anchors, **node})
 
 
-def fit_recipe(cfg: Config, processes: int) -> None:
-    """Fill in what the config leaves to the data, and nothing else."""
-    if 'recipe' not in cfg:
-        return
-    if not (nodes := folder_datasets(cfg, 'train')):
-        raise UserError('a recipe trains on DetectionFolderDataset; pass --data DIR')
-    records = []
-    for node in nodes:
-        folder = folder_of(node)
-        folder.require_sound()
-        records += folder.select(node.get('split') or folder.roles['train'])
+def fit_recipe(cfg: Config, records: Any, processes: int | None = None) -> None:
+    """Fill in what a recipe leaves to the training ``records``, and nothing else."""
+    if processes is None:  # Called as fit_recipe(cfg, processes).
+        if 'recipe' not in cfg:
+            return
+        if not (nodes := folder_datasets(cfg, 'train')):
+            raise UserError('a recipe trains on DetectionFolderDataset; pass --data DIR')
+        records, processes = [], records
+        for node in nodes:
+            folder = folder_of(node)
+            folder.require_sound()
+            records += folder.select(node.get('split') or folder.roles['train'])
     if cfg.recipe.image_size == AUTO:
         cfg.recipe.image_size = image_side(records, *cfg.recipe.image_size_range)
     side = cfg.recipe.image_size
