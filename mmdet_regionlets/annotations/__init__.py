@@ -1,4 +1,4 @@
-"""Folders of labelled images, in VOC, COCO or YOLO format. Nothing here imports PyTorch."""
+"""Folders of labelled images, in the formats of docs/data.md. Nothing here imports PyTorch."""
 
 from .folder import Folder, open_folder, reusing_folders
 from .records import Box, Problem, Record, class_key

@@ -1,53 +1,56 @@
 """From records as they were stored to records that match their images. Shared by all formats."""
 
 import re
+from functools import lru_cache
 
-from .files import reporting
 from .images import Header, read_header
-from .records import Box, Problems, Record
+from .ledger import Ledger
+from .records import Box, Record, class_key
 
 FRAMES = ('raw', 'turned')
 _CONTROL = re.compile(r'[\x00-\x1f\x7f-\x9f]')
 
 
-def stored_frame(record: Record, header: Header) -> str | None:
+def clean_all(records: list[Record], exif: str | None, ledger: Ledger) -> list[Record]:
+    """The records whose images can be read, cleaned. ``exif`` is the user's word on the boxes' frame, and is final."""
+    headers: dict[str, Header] = {}
+    for image in dict.fromkeys(record.image for record in records):
+        with ledger.reading(image):
+            headers[image] = read_header(image)
+    pairs = [(record, headers[record.image]) for record in records if record.image in headers]
+    votes = {_stored_frame(*pair) for pair in pairs} - {None}
+    usual = votes.pop() if len(votes) == 1 else None
+    for record, header in pairs:
+        frame = exif or _stored_frame(record, header) or ('turned' if record.upright else usual)
+        _clean(record, header, frame, ledger)
+    return [record for record, _ in pairs]
+
+
+def _stored_frame(record: Record, header: Header) -> str | None:
     """Whether the boxes lie in the stored pixels or in the image as shown, where the stored size tells."""
     if header.size == header.raw_size or record.size not in (header.size, header.raw_size):
         return None
-    return 'turned' if record.size == header.size else 'raw'
+    return None if not record.size_tells_frame else 'turned' if record.size == header.size else 'raw'
 
 
-def inspect(
-    records: list[Record], problems: Problems, headers: dict[str, Header | None]
-) -> list[tuple[Record, Header]]:
-    """The records whose images can be read, each with its header. ``headers`` keeps those already read."""
-    pairs = []
-    for record in records:
-        if record.image not in headers:
-            headers[record.image] = None
-            with reporting(problems, record.image):
-                headers[record.image] = read_header(record.image)
-        if header := headers[record.image]:
-            pairs.append((record, header))
-    return pairs
+@lru_cache(maxsize=4096)
+def _fault_of(name: str) -> str | None:
+    if not name.strip():
+        return 'one of its boxes has an empty class name; name the class'
+    return f'the class name {name[:80]!r} holds a control character' if _CONTROL.search(name.strip()) else None
 
 
-def is_undecided(record: Record, header: Header) -> bool:
-    return bool(record.boxes) and header.orientation != 1 and stored_frame(record, header) is None
-
-
-def clean(record: Record, header: Header, usual_frame: str | None, problems: Problems) -> None:
+def _clean(record: Record, header: Header, frame: str | None, ledger: Ledger) -> None:
     """Bring the boxes into the image as a viewer shows it, put them in order, clip or drop them."""
-    frame = stored_frame(record, header) or usual_frame
-    if is_undecided(record, header) and frame is None:
-        problems.error(
+    if record.boxes and header.orientation != 1 and frame is None:
+        ledger.error(
             'exif',
             record.image,
             'EXIF turns it, and nothing tells whether its boxes were drawn before or after; pass --exif turned '
             "if the labelling tool showed it upright, or --exif raw (in a config: exif='turned')",
         )
     if record.boxes and 0 not in record.size and record.size not in (header.size, header.raw_size):
-        problems.error(
+        ledger.error(
             'size',
             record.source,
             f'it gives {record.image} the size {record.size[0]}x{record.size[1]}, but the image is '
@@ -55,22 +58,32 @@ def clean(record: Record, header: Header, usual_frame: str | None, problems: Pro
         )
     raw = frame == 'raw' and header.orientation != 1
     width, height = header.raw_size if raw else header.size
-    kept = []
+    kept: dict[tuple, Box] = {}
+    repeats = 0
     for box in record.boxes:
-        if _CONTROL.search(box.name.strip()):
-            problems.error('bad-file', record.source, f'the class name {box.name[:80]!r} holds a control character')
+        if fault := _fault_of(box.name):
+            ledger.error('bad-file', record.source, fault)
+            continue
         if record.fractional:
             x1, y1, x2, y2 = box.corners
             box.corners = x1 * width, y1 * height, x2 * width, y2 * height
-        if _fit(box, width, height, record, problems):
-            kept.append(_turn(box, header) if raw else box)
-    record.boxes, record.size, record.fractional = kept, header.size, False
+        if _fit(box, width, height, record, ledger):
+            key = class_key(box.name), box.corners, box.crowd
+            if key in kept:
+                repeats += 1
+            else:
+                kept[key] = _turn(box, header) if raw else box
+    if repeats:
+        ledger.warn(
+            'repeated-box', record.source, f'it repeats {repeats} of the boxes of {record.image}; each counts once'
+        )
+    record.boxes, record.size, record.fractional = list(kept.values()), header.size, False
 
 
-def _fit(box: Box, width: int, height: int, record: Record, problems: Problems) -> bool:
+def _fit(box: Box, width: int, height: int, record: Record, ledger: Ledger) -> bool:
     def report(kind: str, fate: str) -> None:
         corners = ', '.join(f'{value:g}' for value in box.corners)
-        problems.warn(kind, record.source, f'the {box.name!r} box ({corners}) of {record.image} {fate}')
+        ledger.warn(kind, record.source, f'the {box.name!r} box ({corners}) of {record.image} {fate}')
 
     x1, y1, x2, y2 = box.corners
     if 0 <= x1 < x2 <= width and 0 <= y1 < y2 <= height:

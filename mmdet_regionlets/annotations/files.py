@@ -1,15 +1,12 @@
-"""One walk over a folder, and the search for the image that an annotation means."""
+"""One walk over a folder, and the reading of its text files."""
 
 import os
-import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from functools import lru_cache
-from urllib.parse import unquote
+from collections.abc import Iterator
+from functools import cached_property
 
-from .records import BadFile, Problems
+from .records import BadFile
 
 IMAGE_SUFFIXES = frozenset(
     ('.jpg', '.jpeg', '.jpe', '.jfif', '.png', '.webp', '.bmp', '.tif', '.tiff', '.gif', '.ppm', '.pgm', '.avif')
@@ -18,35 +15,43 @@ UNSUPPORTED_SUFFIXES = frozenset(('.heic', '.heif'))
 MAX_TEXT_BYTES = 64 << 20
 MAX_JSON_BYTES = 2 << 30
 
-# Folders that say what a file is, not which: labels/train/a.txt belongs to images/train/a.jpg.
-_ROLES = frozenset(
-    (
-        'annotations',
-        'annotation',
-        'anns',
-        'xml',
-        'xmls',
-        'labels',
-        'label',
-        'jpegimages',
-        'images',
-        'image',
-        'imgs',
-        'img',
-    )
-)
+DRAWN_ENDING = '.det.jpg'
+"""The end of the name of a picture that ``predict`` drew."""
 
 
 def fold(text: str) -> str:
+    """Names match whatever their letter case and Unicode form."""
     return unicodedata.normalize('NFC', text).casefold()
 
 
+# These three run several times for each file, and take a third of the time of their twins in os.path.
+def parent(path: str) -> str:
+    return path.rpartition(os.sep)[0] or os.sep
+
+
 def suffix(path: str) -> str:
-    return os.path.splitext(path)[1].lower()
+    name, dot, ending = path.rpartition(os.sep)[2].rpartition('.')
+    return dot + ending.lower() if name else ''
 
 
 def stem(path: str) -> str:
-    return os.path.splitext(os.path.basename(path))[0]
+    name = path.rpartition(os.sep)[2]
+    return name.rpartition('.')[0] or name
+
+
+def is_image(path: str) -> bool:
+    return (ending := suffix(path)) in IMAGE_SUFFIXES or ending in UNSUPPORTED_SUFFIXES
+
+
+def is_inside(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder.rstrip(os.sep) + os.sep)
+
+
+def ancestors(folder: str) -> Iterator[str]:
+    """``folder`` and each folder above it."""
+    yield folder
+    while folder != (folder := parent(folder)):
+        yield folder
 
 
 def walk(root: str) -> Iterator[str]:
@@ -69,97 +74,58 @@ def walk(root: str) -> Iterator[str]:
 def read_bytes(path: str, limit: int = MAX_TEXT_BYTES) -> bytes:
     if (size := os.path.getsize(path)) > limit:
         raise BadFile(f'it has {size >> 20} MiB, and the limit is {limit >> 20} MiB; split it')
-    with open(path, 'rb') as file:
+    with open(path, 'rb', buffering=0) as file:
         return file.read()
 
 
+def read_text(path: str, limit: int = MAX_TEXT_BYTES) -> str:
+    return read_bytes(path, limit).decode('utf-8-sig')
+
+
 def read_lines(path: str) -> list[str]:
-    """All lines, stripped."""
-    return [line.strip() for line in read_bytes(path).decode('utf-8-sig').splitlines()]
-
-
-@contextmanager
-def reporting(problems: Problems, path: str) -> Iterator[None]:
-    """Turn a failure to read ``path`` into a problem, and go on."""
-    try:
-        yield
-    except BadFile as error:
-        problems.error('bad-file', path, str(error))
-    except UnicodeDecodeError:
-        problems.error('bad-file', path, 'its encoding is not UTF-8; save it as UTF-8')
-    except OSError as error:
-        problems.error('bad-file', path, f'cannot read it ({error.strerror})')
-
-
-@lru_cache(maxsize=4096)
-def _words(folder: str) -> tuple[str, ...]:
-    return tuple(word for word in re.split(r'[\\/]', fold(folder)) if word not in _ROLES and word not in ('', '.'))
+    """The lines that are not blank, stripped."""
+    return [line for line in map(str.strip, read_text(path).splitlines()) if line]
 
 
 class Files:
-    """The files of a data set. Names match whatever their letter case and Unicode form."""
+    """The files of a data set.
+
+    Attributes:
+        images: All images but the pictures that ``predict`` drew, which are in ``drawn``.
+        by_suffix: All other files.
+    """
 
     def __init__(self, root: str) -> None:
         self.root = root
-        self.by_suffix: dict[str, list[str]] = defaultdict(list)
         self.images: list[str] = []
-        self._by_place: dict[tuple[tuple[str, ...], str], list[str]] = defaultdict(list)
-        self._by_parent: dict[tuple[tuple[str, ...], str], list[str]] = defaultdict(list)
-        self._by_stem: dict[str, list[str]] = defaultdict(list)
+        self.drawn: list[str] = []
+        self.by_suffix: dict[str, list[str]] = defaultdict(list)
+        self._known: set[str] = set()
+        self._walked = {root}
         for path in walk(root):
-            self.by_suffix[ending := suffix(path)].append(path)
-            if ending in IMAGE_SUFFIXES or ending in UNSUPPORTED_SUFFIXES:
-                self.images.append(path)
-                words, name = _words(self.folder_of(path)), fold(stem(path))
-                self._by_place[words, name].append(path)
-                self._by_parent[words[-1:], name].append(path)
-                self._by_stem[name].append(path)
+            self.add(path)
 
-    def folder_of(self, path: str) -> str:
-        """The folder of ``path``, relative to the root."""
-        return os.path.dirname(path)[len(self.root) + 1 :]
+    def add(self, path: str) -> None:
+        if path not in self._known:
+            self._known.add(path)
+            if not is_image(path):
+                self.by_suffix[suffix(path)].append(path)
+            else:
+                (self.drawn if path.endswith(DRAWN_ENDING) else self.images).append(path)
 
-    def named(self, *names: str) -> list[str]:
-        endings = dict.fromkeys(map(suffix, names))
-        return [path for ending in endings for path in self.by_suffix[ending] if fold(os.path.basename(path)) in names]
+    def include(self, folder: str) -> None:
+        """Add the images and YOLO labels of a folder that a governing file points to, wherever it lies."""
+        if folder not in self._walked and os.path.isdir(folder):
+            self._walked.add(folder)
+            if not is_inside(folder, self.root) or folder not in self._folders:
+                for path in walk(folder):
+                    if is_image(path) or suffix(path) == '.txt':
+                        self.add(path)
 
-    def image_beside(self, annotation: str, written: str = '') -> str | None:
-        """The image with the annotation file's own stem. ``written`` settles ties of extension."""
-        return self._find(self.folder_of(annotation), '', fold(stem(annotation)), suffix(written), ())
+    @cached_property
+    def _folders(self) -> set[str]:
+        return {above for folder in set(map(parent, self._known)) for above in ancestors(folder)}
 
-    def image_named(self, written: str, annotation: str, hints: Iterable[str] = ()) -> str | None:
-        """The image that ``annotation`` calls ``written``: a stem, or a path from any machine."""
-        for text in dict.fromkeys((written.strip(), unquote(written.strip()))):
-            folder, _, name = text.replace('\\', '/').rpartition('/')
-            ending = suffix(name) if suffix(name) in IMAGE_SUFFIXES | UNSUPPORTED_SUFFIXES else ''
-            name = fold(name[: len(name) - len(ending)])
-            if found := self._find(self.folder_of(annotation), folder, name, ending, hints):
-                return found
-        return None
-
-    def _find(self, near: str, folder: str, name: str, ending: str, hints: Iterable[str]) -> str | None:
-        near_words, words, hint_words = _words(near), _words(folder), tuple(map(fold, hints))
-        candidates = (
-            self._by_place.get((near_words + hint_words + words, name))
-            or self._by_place.get((near_words + words, name))
-            or (self._by_parent.get((words[-1:], name)) if words else None)
-            or self._by_stem.get(name, [])
-        )
-        if len(candidates) < 2:
-            return candidates[0] if candidates else None
-        clues = {*near_words, *words, *hint_words}
-
-        def likeness(path: str) -> tuple[int, bool, bool, bool]:
-            own = self.folder_of(path)
-            shared = len(clues.intersection(_words(own)))
-            return (
-                shared,
-                suffix(path) == ending,
-                own == os.path.join(near, folder).rstrip('/'),
-                'jpegimages' in fold(own),
-            )
-
-        best, second = sorted(candidates, key=likeness, reverse=True)[:2]
-        if likeness(best) == likeness(second):
-            raise BadFile(f'its image could be {best} or {second}; rename or remove one')
-        return best
+    def relative(self, path: str) -> str:
+        """``path`` from the root on, or whole where it lies outside."""
+        return path[len(self.root) :].lstrip(os.sep) if is_inside(path, self.root) else path

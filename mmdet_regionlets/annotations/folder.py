@@ -8,120 +8,96 @@ from contextlib import contextmanager
 from functools import cached_property
 
 from ..errors import UserError, suggestion
-from ..paths import StrPath, digest
-from . import cleaning, coco, voc, yolo
-from .files import Files
-from .images import Header
-from .records import Part, Problem, Problems, Record, class_key
-from .splits import hold_out, meaning
+from ..paths import StrPath
+from . import arranging, cleaning, governing, membership
+from .files import Files, fold, parent, suffix
+from .ledger import FORMATS, Ledger
+from .merging import merge
+from .naming import LABEL_FOLDERS
+from .records import Problem, Record, class_key
+from .survey import WHOLE_SET_SUFFIXES, Survey
 
-_READERS = {'COCO': coco.find_parts, 'VOC': voc.find_parts, 'YOLO': yolo.find_parts}
+
+def _root_of(data: StrPath, source: str) -> str:
+    if os.path.isdir(source):
+        return source
+    if not os.path.isfile(source):
+        raise UserError(f'{data} is not a folder or a file; give the folder that holds the images and their labels')
+    if suffix(source) not in (*governing.SUFFIXES, *WHOLE_SET_SUFFIXES):
+        kinds = 'a data.yaml, an obj.data, or a COCO JSON, CVAT XML or CSV file'
+        raise UserError(f'{data} cannot govern a data set; give the folder, or {kinds}')
+    folder = parent(source)  # Labels in annotations/ have their images beside that folder.
+    return parent(folder) if fold(os.path.basename(folder)) in LABEL_FOLDERS else folder
 
 
 class Folder:
-    """Reads and cleans all of a folder.
+    """Reads and cleans all of a data set.
 
     Args:
-        exif: ``'raw'`` or ``'turned'``, for images whose stored size does not tell; see docs/data.md.
+        data: A folder, or the file that governs it, which settles what is read.
+        exif: ``'raw'`` or ``'turned'``: the frame that the boxes were drawn in. See docs/data.md.
 
     Attributes:
-        splits: Records by ``'train'``, ``'val'``, ``'trainval'`` and ``'test'``.
-        held_out: Whether the folder had nothing to validate on, so that ``'val'`` was set aside here.
+        source: The absolute path that opens the same data again.
+        root: The folder that was given, or the one that the given file is about.
+        splits: Records by ``'train'``, ``'val'`` and, if there is one, ``'test'``. Also by ``'trainval'``, where the
+            folder lists that beside its own ``'train'`` and ``'val'``.
+        held_out: Whether the folder is not divided at all, so that ``'train'`` and ``'val'`` were made here.
+        ledger: What became of each image and label file.
     """
 
     def __init__(self, data: StrPath, exif: str | None = None) -> None:
         self.source = os.path.abspath(os.path.expanduser(data))
-        self.root = os.path.dirname(self.source) if os.path.isfile(self.source) else self.source
-        if not os.path.isdir(self.root):
-            raise UserError(f'{data} is not a folder; give the folder that holds the images and their labels')
+        self.root = _root_of(data, self.source)
         if exif not in (*cleaning.FRAMES, None):
             raise UserError(f"exif must be 'raw' or 'turned', not {exif!r}")
-        self._problems = Problems()
-        self.format, parts = self._find_parts()
-        self._parts = self._read(parts, exif)
-        self.splits, self.held_out = self._arrange()
+        files, given = Files(self.root), None if self.source == self.root else self.source
+        if given:
+            files.add(given)
+        ledger = self.ledger = Ledger()
+        survey = Survey(files, given, ledger)
+        if not survey.records:
+            raise UserError(self._refusal(len(files.images)))
+        records, self._parts = membership.assign(files, survey.records, survey.parts, survey.governed, ledger)
+        merged = merge(cleaning.clean_all(records, exif, ledger), ledger)
+        self.splits, self.held_out = arranging.arrange(self._parts, merged, self.root, ledger)
+        self._records = {image: merged[image] for part in self._parts for image in part.images if image in merged}
+        used = {record.image: record for records in self.splits.values() for record in records}
+        formats = Counter(record.format for record in used.values() if record.format)
+        self.format = ' and '.join(name for name, _ in formats.most_common()) or survey.records[0].format
+        ledger.used.update(used, (record.source for record in used.values()))
+        ledger.used.update(record.source for record in records if record.split and record.image in used)
+        membership.account_for_images(files, set(used), survey.governed or bool(given), ledger)
+        ledger.close([*files.images, *files.drawn, *survey.label_files])
 
-    def _find_parts(self) -> tuple[str, list[Part]]:
-        files, failures = Files(self.root), Problems()
-        for name, find_parts in _READERS.items():
-            self._problems = Problems()
-            if parts := find_parts(files, self._problems):
-                self._problems += [problem for problem in failures if problem.kind == 'ignored']
-                return name, parts
-            failures += self._problems
-        if failures:
-            raise UserError(summarize(failures)[0])
-        raise UserError(
-            f'{self.root} has {len(files.images)} images and no labels that can be read; '
-            'export them as Pascal VOC XML, COCO JSON or YOLO text'
-        )
-
-    def _read(self, parts: list[Part], exif: str | None) -> list[tuple[str, list[Record]]]:
-        headers: dict[str, Header | None] = {}
-        read = [(part.name, cleaning.inspect(part.read(), self._problems, headers)) for part in parts]
-        pairs = [pair for _, group in read for pair in group]
-        votes = {cleaning.stored_frame(*pair) for pair in pairs} - {None}
-        usual = exif or (votes.pop() if len(votes) == 1 else None)
-        for record, header in pairs:
-            cleaning.clean(record, header, usual, self._problems)
-        return [(name, [record for record, _ in group]) for name, group in read]
-
-    def _arrange(self) -> tuple[dict[str, list[Record]], bool]:
-        found: dict[str, dict[str, Record]] = defaultdict(dict)
-        for name, records in self._parts:
-            if not any(record.boxes for record in records):
-                if name and records:
-                    self._problems.warn('ignored', self.root, f'the split {name!r} has no objects, so it is not used')
-                continue
-            for record in records:
-                if (first := found[meaning(name)].setdefault(record.image, record)).boxes != record.boxes:
-                    message = f'{first.source} labels {record.image} differently; keep one of the two'
-                    self._problems.error('labelled-twice', record.source, message)
-        unnamed = found.pop('', {})
-        rest = {image: record for image, record in unnamed.items() if not any(image in s for s in found.values())}
-        if rest and found.keys() & {'train', 'trainval'}:
-            for image in rest:
-                self._problems.warn('unlisted', image, 'it is in no split, so it is not used')
-        elif rest:
-            found['train'] = rest
-        splits = {name: list(records.values()) for name, records in found.items()}
-        if not splits:
-            if not any(problem.severity == 'error' for problem in self._problems):
-                self._problems.error('empty', self.root, 'it has no labelled object')
-            return {}, False
-        if (
-            splits.keys() & {'train', 'trainval'}
-            and splits.keys() & {'val', 'test'}
-            and splits.keys() != {'trainval', 'val'}
-        ):
-            return splits, False
-        if splits.keys() == {'val', 'test'}:
-            return {'train': splits['val'], 'test': splits['test']}, False
-        everything = list({record.image: record for records in splits.values() for record in records}.values())
-        train, val = hold_out(everything, self.root)
-        message = (
-            f'it has no pair of training and validation splits, so {len(val)} of {len(everything)} images are held out'
-        )
-        self._problems.warn('held-out', self.root, message)
-        return {'train': train, 'val': val}, True
+    def _refusal(self, images: int) -> str:
+        """Why there is nothing to read."""
+        if errors := [problem for problem in self.ledger.problems if problem.severity == 'error']:
+            return summarize(errors)[0]
+        listed = [(problem.file, problem.message) for problem in self.ledger.problems] or [*self.ledger.unused.items()]
+        if listed and FORMATS in listed[0][1]:
+            return '{}: {}'.format(*listed[0])
+        found = ' ({}: {})'.format(*listed[0]) if listed else ''
+        return f'{self.source} has {images} images and no labels that can be read{found}; the formats are {FORMATS}'
 
     @property
     def roles(self) -> dict[str, str]:
-        """The split for each of ``'train'``, ``'val'`` and ``'test'``. As in VOC, trainval goes with test."""
-        if {'trainval', 'test'} <= self.splits.keys():
-            return {'train': 'trainval', 'val': 'test', 'test': 'test'}
-        val = 'val' if 'val' in self.splits else 'test'
-        return {'train': 'train', 'val': val, 'test': 'test' if 'test' in self.splits else val}
+        """The split for each of ``'train'``, ``'val'`` and ``'test'``."""
+        return {'train': 'train', 'val': 'val', 'test': 'test' if 'test' in self.splits else 'val'}
 
     def select(self, split: str) -> list[Record]:
         """The records of a split, by its meaning, its own name in the folder, or ``'all'``."""
         if split in self.splits:
             return self.splits[split]
-        if own := [records for name, records in self._parts if split == 'all' or name.casefold() == split.casefold()]:
-            return list({record.image: record for records in own for record in records}.values())
+        if split == 'all':
+            return list(self._records.values())
+        if own := [part.images for part in self._parts if fold(part.name) == fold(split)]:
+            return [self._records[i] for i in dict.fromkeys(i for images in own for i in images) if i in self._records]
         if self.roles.get(split) in self.splits:
             return self.splits[self.roles[split]]
-        known = sorted({*self.splits, *(name for name, _ in self._parts if name), 'all'})
+        if split == 'trainval' and self.splits:
+            return list({record.image: record for record in self.splits['train'] + self.splits['val']}.values())
+        known = sorted({*self.splits, *(part.name for part in self._parts if part.name), 'all'})
         raise UserError(f'{self.root} has no split {split!r}{suggestion(split, known)}; it has {", ".join(known)}')
 
     @cached_property
@@ -143,34 +119,18 @@ class Folder:
     def problems(self) -> list[Problem]:
         """Errors first."""
         if self.splits:
-            train, val = (self.select(self.roles[role]) for role in ('train', 'val'))
-            for image, twin in _shared_images(train, val):
-                same = 'it is' if image == twin else f'it is a copy of {twin}, so it is'
-                self._problems.warn('leak', image, f'{same} in both training and validation, which inflates mAP')
-            trained = {class_key(box.name) for record in train for box in record.boxes}
-            for name in self.classes:
-                if class_key(name) not in trained:
-                    self._problems.warn('untrained-class', self.root, f'no training image holds a {name!r}')
-        return sorted(dict.fromkeys(self._problems), key=lambda problem: problem.severity)
+            arranging.warn_of_flaws(self.splits, self.classes, self.held_out, self.root, self.ledger)
+        return sorted(dict.fromkeys(self.ledger.problems), key=lambda problem: problem.severity)
 
     def totals(self) -> str:
-        """How many files are used, as one line."""
-        return f'{len(self.select("all"))} images are used.'
+        """The ledger's totals, as one line."""
+        where = f' `regionlets check {self.source}` lists the others.' if self.ledger.unused else ''
+        return self.ledger.totals() + where
 
     def require_sound(self) -> None:
         if errors := [problem for problem in self.problems if problem.severity == 'error']:
-            more = f' ({len(errors) - 1} more errors: run `regionlets check {self.root}`)' if errors[1:] else ''
+            more = f' ({len(errors) - 1} more errors: run `regionlets check {self.source}`)' if errors[1:] else ''
             raise UserError(f'{errors[0].file}: {errors[0].message}{more}')
-
-
-def _shared_images(train: list[Record], val: list[Record]) -> Iterator[tuple[str, str]]:
-    """(validation image, training image) with the same bytes. Only files of equal length are read."""
-    lengths = {record.image: os.path.getsize(record.image) for record in (*train, *val)}
-    common = {lengths[record.image] for record in train} & {lengths[record.image] for record in val}
-    trained = {digest(record.image): record.image for record in train if lengths[record.image] in common}
-    for record in val:
-        if lengths[record.image] in common and (twin := trained.get(digest(record.image))):
-            yield record.image, twin
 
 
 def summarize(problems: list[Problem]) -> list[str]:

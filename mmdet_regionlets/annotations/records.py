@@ -2,16 +2,17 @@
 
 import math
 import unicodedata
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple
+
+Corners = tuple[float, float, float, float]
 
 
 @dataclass(slots=True)
 class Box:
     name: str
-    corners: tuple[float, float, float, float]
+    corners: Corners
     """x1, y1, x2, y2. Pixel ``i`` covers ``[i, i + 1)``."""
     difficult: bool = False
     crowd: bool = False
@@ -33,6 +34,16 @@ class Record:
     """Whether the corners are still fractions of the image's sides."""
     voc_year: int | None = None
     """The year, for files of the PASCAL VOC challenge itself."""
+    format: str = ''
+    """The format of ``source``, or ``''`` for an image without a label file."""
+    split: str = ''
+    """The split that ``source`` puts the image in, by the folder's own name for it."""
+    upright: bool = False
+    """Whether the tool that wrote ``source`` is known to show images as EXIF turns them."""
+    size_tells_frame: bool = True
+    """False where the tool stores the raw size, whichever way it showed the image."""
+    numbered: bool = False
+    """Whether the boxes' names are mere numbers, as no file names the classes."""
 
 
 class Problem(NamedTuple):
@@ -43,20 +54,13 @@ class Problem(NamedTuple):
     message: str
 
 
-class Problems(list[Problem]):
-    def error(self, kind: str, file: str, message: str) -> None:
-        self.append(Problem('error', kind, file, message))
-
-    def warn(self, kind: str, file: str, message: str) -> None:
-        self.append(Problem('warning', kind, file, message))
-
-
 class Part(NamedTuple):
-    """Records that belong together, read on demand."""
+    """Images that a file or a folder puts into one split."""
 
     name: str
     """What the folder calls them (``valid``, ``train2017``), or ``''``."""
-    read: Callable[[], list[Record]]
+    source: str
+    images: list[str]
 
 
 class BadFile(Exception):
@@ -80,6 +84,8 @@ def number(value: Any, what: str) -> float:
 
 
 def flag(value: Any, what: str) -> bool:
+    if not value:
+        return False
     word = str(value).strip().lower()
     if word in ('', 'none', 'false', 'no', 'unspecified'):
         return False

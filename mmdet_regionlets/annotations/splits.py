@@ -1,59 +1,85 @@
-"""What split names mean, and the held-out part for folders that have none."""
+"""The automatic split: which images are held out for validation where the folder does not say."""
 
-import hashlib
-import os
-import re
-from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections import Counter, defaultdict
+from typing import NamedTuple
 
-from .files import Files
-from .records import Part, Record, class_key
+from .copies import Likeness
+from .records import Record, class_key
 
 HELD_OUT = 0.2
-
-_WORD = r'(trainval|train|val|test)(?:ing|id|idation)?'
-_IN_NAME = re.compile(rf'(?<![a-z]){_WORD}(?![a-z])', re.IGNORECASE)
-_FOLDER = re.compile(rf'(?:obj_|images?_)?{_WORD}[-_ ]?(?:\d*|data|set|images|labels|annotations)', re.IGNORECASE)
-
-
-def meaning(name: str) -> str:
-    """``'train'``, ``'val'``, ``'trainval'`` or ``'test'`` for a name such as ``valid`` or ``train2017``, or ``''``."""
-    found = _IN_NAME.findall(name)
-    return found[-1].lower() if found else ''
+# The correlation from which two images count as near-copies. Where all images show one scene, as from a fixed
+# camera, the first leaves nothing to hold out, and the next ones are tried. None stands for the same bytes.
+_LIKENESSES = (0.7, 0.9, 0.98, None)
 
 
-def split_folder(files: Files, path: str) -> str:
-    """The innermost folder above ``path`` that names a split, or ``''``."""
-    return next((name for name in files.folder_of(path).split(os.sep)[::-1] if _FOLDER.fullmatch(name)), '')
+class Division(NamedTuple):
+    train: list[Record]
+    val: list[Record]
+    shares_scenes: bool
+    """Whether near-copies had to go to both sides."""
 
 
-def parts_by_folder(files: Files, images: Iterable[str], read: Callable[[list[str]], list[Record]]) -> list[Part]:
-    groups = defaultdict(list)
-    for image in images:
-        groups[split_folder(files, image)].append(image)
-    return [Part(name, lambda group=group: read(group)) for name, group in groups.items()]  # type: ignore[misc]
+class _Group(NamedTuple):
+    """Images that stay on one side."""
+
+    members: list[int]
+    classes: Counter[str]
+    """How many of them hold each class."""
+
+
+def _choose(groups: list[_Group], wanted: int) -> set[int]:
+    """The images to hold out: first a group for each class, the rarest first, then others up to ``wanted``."""
+    total, by_class = Counter[str](), defaultdict(list)
+    for group in groups:
+        for name, count in group.classes.items():
+            total[name] += count
+            by_class[name].append(group)
+    left, held = total.copy(), set[int]()
+    most = sum(len(group.members) for group in groups) // 2
+
+    def can_spare(group: _Group, share: float) -> bool:
+        """Whether training keeps more than ``share`` of each class's images."""
+        keeps = all(left[name] - count > share * total[name] for name, count in group.classes.items())
+        return keeps and group.members[0] not in held and len(held) + len(group.members) <= most
+
+    def take(group: _Group) -> None:
+        held.update(group.members)
+        left.subtract(group.classes)
+
+    for name in sorted(by_class, key=lambda name: (len(by_class[name]), name)):
+        if left[name] == total[name] and (spare := [group for group in by_class[name] if can_spare(group, 0)]):
+            fair = max(1, min(wanted - len(held), round(total[name] * HELD_OUT)))
+            take(min(spare, key=lambda group: max(len(group.members), fair)))
+    for group in groups if held else ():
+        if len(held) >= wanted:
+            break
+        if len(held) + len(group.members) / 2 <= wanted and can_spare(group, 0.5):
+            take(group)
+    return held
+
+
+def divide(records: list[Record]) -> Division:
+    """Hold out a fifth. The images' content and labels decide, not their paths, and added images move few others."""
+    if len(records) < 2:
+        return Division(records, [], False)
+    likeness = Likeness([record.image for record in records])
+    classes = [{class_key(box.name) for box in record.boxes if not box.crowd} for record in records]
+    order = sorted(range(len(records)), key=likeness.digests.__getitem__)
+    wanted = max(1, round(len(records) * HELD_OUT))
+    best, shares_scenes = set[int](), False
+    for least in _LIKENESSES:
+        numbers, members = likeness.groups(least), defaultdict(list)
+        for index in order:
+            members[numbers[index]].append(index)
+        groups = [_Group(some, Counter([name for i in some for name in classes[i]])) for some in members.values()]
+        if len(held := _choose(groups, wanted)) > len(best):
+            best, shares_scenes = held, least != _LIKENESSES[0]
+        if 4 * len(best) >= wanted:
+            break
+    train = [record for index, record in enumerate(records) if index not in best]
+    return Division(train, [records[index] for index in sorted(best)], shares_scenes)
 
 
 def hold_out(records: list[Record], root: str) -> tuple[list[Record], list[Record]]:
-    """(train, val). A hash of each image's path decides, so added images move few others.
-
-    An image stays in training if it holds the last training example of a class.
-    """
-
-    def classes(record: Record) -> set[str]:
-        return {class_key(box.name) for box in record.boxes}
-
-    left: dict[str, int] = defaultdict(int)
-    for record in records:
-        for name in classes(record):
-            left[name] += 1
-    held: set[str] = set()
-    wanted = max(1, round(len(records) * HELD_OUT))
-    ranked = sorted(records, key=lambda record: hashlib.sha256(os.fsencode(record.image[len(root) :])).digest())
-    for record in ranked:
-        names = classes(record)
-        if len(held) < wanted and (names or held) and all(left[name] > 1 for name in names):
-            held.add(record.image)
-            for name in names:
-                left[name] -= 1
-    return [r for r in records if r.image not in held], [r for r in records if r.image in held]
+    """(train, val) of `divide`. Where the images lie, under ``root`` or elsewhere, has no say."""
+    return divide(records)[:2]

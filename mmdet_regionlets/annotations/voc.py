@@ -1,87 +1,77 @@
-"""Pascal VOC XML."""
+"""Pascal VOC XML: one file an image."""
 
-import os
 import re
+from functools import lru_cache
 from typing import Any
 
-from lxml import etree
-
-from .files import Files, fold, read_bytes, reporting, stem
-from .per_image import LabelledImages
-from .records import BadFile, Box, Part, Problems, Record, flag, number
-from .splits import meaning
+from .geometry import around_rotated
+from .records import BadFile, Box, Record, flag, number
 
 _CORNERS = ('xmin', 'ymin', 'xmax', 'ymax')
 _CHALLENGE = re.compile(r'PASCAL VOC ?(20\d\d)')
-_PARSER = etree.XMLParser(resolve_entities='internal', no_network=True, remove_comments=True, remove_pis=True)
 
 
-def _parse(path: str) -> Any:
-    try:
-        return etree.fromstring(read_bytes(path).lstrip(b' \t\r\n'), _PARSER)
-    except etree.XMLSyntaxError as error:
-        raise BadFile(f'it is not valid XML ({error.msg})') from error
-
-
-def _tag(element: Any) -> str:
-    return str(element.tag).rpartition('}')[2].lower()
-
-
-def _children(element: Any) -> dict[str, Any]:
-    return {} if element is None else {_tag(child): child for child in element}
+@lru_cache(maxsize=1024)
+def plain_tag(tag: Any) -> str:
+    """Without its namespace, in lower case."""
+    return str(tag).rpartition('}')[2].lower()
 
 
 def _texts(element: Any) -> dict[str, str]:
-    return {} if element is None else {_tag(child): (child.text or '').strip() for child in element}
+    return {plain_tag(child.tag): (child.text or '').strip() for child in element}
 
 
-def _load(path: str, image: str) -> Record:
-    root = _parse(path)
-    if _tag(root) != 'annotation':
-        raise BadFile(f'its root is <{_tag(root)}>, not the <annotation> of Pascal VOC')
-    top = _children(root)
-    size = _texts(top.get('size'))
-    width, height = (round(number(size.get(side) or 0, f'<{side}>')) for side in ('width', 'height'))
-    # The challenge's own files count pixels from 1, both ends included. Labelling tools count from 0.
-    challenge = _CHALLENGE.search(_texts(top.get('source')).get('annotation', ''))
-    record = Record(image, path, size=(width, height), voc_year=int(challenge[1]) if challenge else None)
-    for element in root:
-        if _tag(element) != 'object':
-            continue
-        fields, corners = _texts(element), _texts(_children(element).get('bndbox'))
-        if not fields.get('name') or not corners:
-            raise BadFile(f'the <object> on line {element.sourceline} needs a <name> and a <bndbox>')
-        x1, y1, x2, y2 = (number(corners.get(tag), f'<{tag}> near line {element.sourceline}') for tag in _CORNERS)
-        if challenge:
+def _boxes(element: Any, from_one: bool) -> list[Box]:
+    """One for each ``<bndbox>`` of an ``<object>``, and those of the objects within it. A ``<part>`` is none."""
+    name, difficult, degrees, outlines, inner = '', False, 0.0, [], []
+    for child in element:
+        if (tag := plain_tag(child.tag)) == 'name':
+            name = (child.text or '').strip()
+        elif tag == 'bndbox':
+            outlines.append(_texts(child))
+        elif tag == 'difficult':
+            difficult = flag(child.text, '<difficult>')
+        elif tag == 'attributes':  # CVAT's.
+            for attribute in map(_texts, child):
+                if attribute.get('name') == 'rotation':
+                    degrees = number(attribute.get('value'), f'the rotation near line {child.sourceline}')
+        elif tag == 'object':
+            inner += _boxes(child, from_one)
+    if not name or not outlines:
+        raise BadFile(f'the <object> on line {element.sourceline} needs a <name> and a <bndbox>')
+    boxes = []
+    for outline in outlines:
+        try:
+            x1, y1, x2, y2 = [number(outline.get(tag), tag) for tag in _CORNERS]
+        except BadFile as error:
+            tag, _, rest = str(error).partition(' ')
+            raise BadFile(f'<{tag}> near line {element.sourceline} {rest}') from error
+        if from_one:
             x1, y1 = (x1 - 1 if x1 >= 1 else x1), (y1 - 1 if y1 >= 1 else y1)
-        record.boxes.append(Box(fields['name'], (x1, y1, x2, y2), flag(fields.get('difficult'), '<difficult>')))
-    return record
+        boxes.append(Box(name, around_rotated((x1, y1, x2, y2), degrees), difficult))
+    return boxes + inner
 
 
-def _split_lists(files: Files) -> list[str]:
-    """The lists in ImageSets/Main, without the challenge's lists for single classes (``cat_train.txt``)."""
-    lists = [
-        path for path in files.by_suffix['.txt'] if fold(os.path.dirname(path)).endswith(('sets/main', 'imagesets'))
-    ]
-    return [path for path in lists if meaning(stem(path)) and '_' not in stem(path)]
+def _objects(element: Any) -> list[Any]:
+    """The ``<object>`` elements in ``element``, also within a wrapper such as ``<objects>``."""
+    found = []
+    for child in element:
+        if (tag := plain_tag(child.tag)) == 'object':
+            found.append(child)
+        elif tag == 'bndbox':
+            raise BadFile(f'the <bndbox> on line {child.sourceline} is in no <object>')
+        elif tag != 'size' and len(child):
+            found += _objects(child)
+    return found
 
 
-def find_parts(files: Files, problems: Problems) -> list[Part]:
-    labelled = LabelledImages(files, problems, _load)
-    for path in files.by_suffix['.xml']:
-        with reporting(problems, path):
-            try:
-                image, tie = files.image_beside(path), None
-            except BadFile as error:
-                image, tie = None, error
-            if image is None:  # Only then does <filename> count: files are often renamed without it.
-                root = _parse(path)
-                if _tag(root) != 'annotation':
-                    problems.warn('ignored', path, f'its root is <{_tag(root)}>, not the <annotation> of Pascal VOC')
-                    continue
-                written = _texts(root).get('filename', '')
-                image = files.image_beside(path, written) if tie else files.image_named(written, path)
-            labelled.add(path, image)
-    if not labelled.labels:
-        return []
-    return labelled.parts([(stem(path), labelled.listed(path)) for path in _split_lists(files)])
+def read(path: str, root: Any) -> tuple[Record, str]:
+    """The record, still without its image, and the image's name as the file has it."""
+    top = {plain_tag(child.tag): child for child in root}
+    size = _texts(top.get('size', ()))
+    width, height = [round(number(size.get(side) or 0, f'<{side}>')) for side in ('width', 'height')]
+    # The challenge's own files count pixels from 1, both ends included. Labelling tools count from 0.
+    challenge = _CHALLENGE.search(_texts(top.get('source', ())).get('annotation', ''))
+    boxes = [box for element in _objects(root) for box in _boxes(element, challenge is not None)]
+    record = Record('', path, boxes, (width, height), voc_year=int(challenge[1]) if challenge else None, format='VOC')
+    return record, (top['filename'].text or '') if 'filename' in top else ''

@@ -1,3 +1,5 @@
+"""The verb `check`."""
+
 from collections import Counter
 from typing import Any
 
@@ -6,7 +8,7 @@ from ..paths import StrPath
 
 
 def check(data: StrPath, exif: str | None = None) -> dict[str, Any]:
-    """The format, classes, counts and problems of a folder of labelled images."""
+    """The classes, counts, ledger and problems of a folder of labelled images, or of the file that governs it."""
     folder = Folder(data, exif)
     splits = {}
     for name, records in folder.splits.items():
@@ -18,5 +20,10 @@ def check(data: StrPath, exif: str | None = None) -> dict[str, Any]:
         classes=folder.classes,
         splits=splits,
         roles=folder.roles if splits else {},
+        ledger=dict(
+            folder.ledger.counts(),
+            totals=folder.ledger.totals(),
+            unused=[dict(file=file, reason=reason) for file, reason in sorted(folder.ledger.unused.items())],
+        ),
         problems=[problem._asdict() for problem in folder.problems],
     )

@@ -124,7 +124,7 @@ WITH_SPLITS = {
         '{split}/images/{stem}.jpg',
         '{split}/labels/{stem}.txt',
         {
-            'data.yaml': f'train: ../train/images\nval: ../valid/images\ntest: ../test/images\nnames: {NAMES}\n',
+            'data.yaml': f'train: ../train/images\nval: ../valid/images\nnames: {NAMES}\n',
             **_README,
         },
         val='valid',

@@ -72,7 +72,8 @@ def test_d2_labels_follow_names_in_each_file(tmp_path):
 
 
 def test_d3_spelling_does_not_matter_and_what_is_left_out_is_counted(tmp_path, monkeypatch):
-    labelled(tmp_path, 'a', [(name, (1, 1, 9, 9)) for name in ('Dog', 'dog ', 'dog', 'horse', 'horse')])
+    spellings = 'Dog', 'dog ', 'dog', 'horse', 'horse'
+    labelled(tmp_path, 'a', [(name, (n, 1, 9, 9)) for n, name in enumerate(spellings)])
     assert names(dataset(tmp_path), 0) == ['dog'] * 3 + ['horse'] * 2
     said = []
     monkeypatch.setattr('mmdet_regionlets.datasets.folder.print_log', lambda message, *_: said.append(message))

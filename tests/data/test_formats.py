@@ -111,7 +111,7 @@ BAD_FILES = [
     ('a.xml', xml(DOG, size=(128, 80)), 'the size 128x80, but the image is 64x40'),
     ('a.xml', BOMB + xml([('&e12;', (1, 2, 3, 4))]), 'not valid XML'),
     ('a.xml', '<annotation>' + '<a>' * 5000 + '</a>' * 5000 + '</annotation>', 'not valid XML'),
-    ('val.json', '', 'lacks the "images"'),
+    ('val.json', '', 'not valid JSON'),
     ('a.json', GOOD_JSON.replace('"Ant"', 'null'), 'category 1 has no name'),
     ('a.json', GOOD_JSON.replace('Ant', 'Ant\\u001b[0m'), 'control character'),
     ('a.json', GOOD_JSON[:-9], 'not valid JSON'),

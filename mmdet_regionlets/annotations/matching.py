@@ -1,0 +1,233 @@
+"""Which image a label means.
+
+Labels that were written together lie together: those of one folder, or those that one file gives the same
+folder. So the search picks one home for such a group, and a label whose image is not there is an error. It
+never moves on alone to another folder's image of the same name.
+"""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from . import naming
+from .files import Files, fold, is_image, parent, stem, suffix
+from .ledger import Ledger
+
+Index = dict[str, list[str]]
+"""Images by their folded stem."""
+
+_MOST_TWINS = 8  # Among more images of one stem, the suffix is no reason to choose.
+
+
+class _Wanted(NamedTuple):
+    """One label's image."""
+
+    source: str
+    written: str
+    """The path as the label file has it, or ``''`` where the file's own name counts."""
+    name: str
+    other_name: str
+    """The stem to try where no image has ``name``."""
+    ending: str
+
+    def candidates(self, index: Index) -> list[str]:
+        return index.get(self.name) or index.get(self.other_name) or []
+
+
+class _Group(NamedTuple):
+    """What is known about where some labels' images lie."""
+
+    near: str
+    """The folder of the label files."""
+    written: str
+    """The folder that they give for their images."""
+    hint: str
+    """The split or subset that they are of."""
+    per_image: bool
+
+
+def _parse(written: str) -> tuple[str, str, str]:
+    """(folder, folded stem, suffix) of a path from any machine. It may lack the suffix."""
+    folder, _, name = written.strip().replace('\\', '/').rpartition('/')
+    return (folder, fold(stem(name)), suffix(name)) if is_image(name) else (folder, fold(name), '')
+
+
+def _shared_start(one: tuple[str, ...], other: tuple[str, ...]) -> int:
+    return len(os.path.commonprefix([one, other]))
+
+
+class Finder:
+    """Finds images for labels, and reports the labels that have none or several."""
+
+    def __init__(self, files: Files, ledger: Ledger) -> None:
+        self._files, self._ledger = files, ledger
+        self._indexes: dict[str, Index] = {}
+        for image in files.images:
+            self._indexes.setdefault(parent(image), {}).setdefault(fold(stem(image)), []).append(image)
+        self._by_folded_path = {fold(folder): folder for folder in self._indexes}
+        self._by_place: dict[tuple[str, ...], list[str]] = defaultdict(list)
+        self._by_clue: dict[tuple[str, ...] | str, list[str]] = defaultdict(list)  # A place's end, or a split.
+        for folder in self._indexes:
+            place = self._place(folder)
+            self._by_place[place].append(folder)
+            if not naming.holds_masks(relative := files.relative(folder)):
+                for start in range(len(place) + 1):
+                    self._by_clue[place[start:]].append(folder)
+                self._by_clue[naming.meaning(naming.split_folder(relative))].append(folder)
+        self._joined: dict[tuple[str, ...] | str, Index] = {}
+        self._claims: dict[tuple[bool, str, str], tuple[tuple[str, ...], bool, _Wanted]] = {}
+
+    def has_namesake(self, path: str) -> bool:
+        """Whether any image has the stem of ``path``."""
+        return fold(stem(path)) in self._with_clue(())
+
+    def has_image_at(self, label: str) -> bool:
+        """Whether an image in the place of ``label`` has its stem."""
+        name = fold(stem(label))
+        return any(name in self._indexes[folder] for folder in self._by_place.get(self._place(parent(label)), ()))
+
+    def beside(self, labels: dict[str, str]) -> dict[str, str]:
+        """The image of each file that labels one image. The values of ``labels`` are the paths written in them.
+
+        The file's own name counts first, since files are often renamed without their content.
+        """
+        groups = defaultdict(list)
+        taken = {(parent(label), fold(stem(label))) for label in labels}
+        for label, written in labels.items():
+            near, (folder, name, ending) = parent(label), _parse(written)
+            folder = folder if folder and self._stated(near, folder) else ''
+            other_name = '' if (near, name) in taken else name
+            groups[_Group(near, folder, '', True)].append(_Wanted(label, '', fold(stem(label)), other_name, ending))
+        return {each.source: image for group, wanted in groups.items() for each, image in self._find(group, wanted)}
+
+    def named(self, paths: Iterable[str], source: str, hint: str = '', near: str = '') -> dict[str, str]:
+        """The image for each of the ``paths`` that the file ``source`` holds. They may be mere stems."""
+        groups = defaultdict(list)
+        for written in dict.fromkeys(paths):
+            folder, name, ending = _parse(written)
+            decoded = fold(unquote(name)) if '%' in name else ''
+            groups[folder].append(_Wanted(source, written, name, decoded, ending))
+        return {
+            each.written: image
+            for folder, wanted in groups.items()
+            for each, image in self._find(_Group(near or parent(source), folder, hint, False), wanted)
+        }
+
+    def _place(self, folder: str) -> tuple[str, ...]:
+        return naming.place(self._files.relative(folder))
+
+    def _stated(self, near: str, written: str) -> str | None:
+        """The folder of images that ``written`` leads to from ``near``."""
+        return self._by_folded_path.get(fold(os.path.normpath(os.path.join(near, written))))
+
+    def _with_clue(self, clue: tuple[str, ...] | str) -> Index:
+        if clue not in self._joined:
+            joined = self._joined[clue] = {}
+            for folder in self._by_clue.get(clue, ()):
+                for name, images in self._indexes[folder].items():
+                    joined.setdefault(name, []).extend(images)
+        return self._joined[clue]
+
+    def _at_place(self, place: tuple[str, ...], group: _Group, wanted: list[_Wanted]) -> Index:
+        """The best folder of a place. ``labels/`` may hold masks, and the top folder a sample or two."""
+
+        def rank(folder: str) -> tuple[bool, ...]:
+            words = set(fold(self._files.relative(folder)).split('/'))
+            found = sum(bool(each.candidates(self._indexes[folder])) for each in wanted)
+            for_images = bool(words & naming.IMAGE_FOLDERS)
+            for_labels = bool(words & naming.LABEL_FOLDERS) and not for_images
+            return found > 0, not for_labels, 2 * found >= len(wanted), folder == group.near, for_images
+
+        if len(folders := self._by_place.get(place, [])) < 2:
+            return self._indexes[folders[0]] if folders else {}
+        ranks = {folder: rank(folder) for folder in folders}
+        best: Index = defaultdict(list)
+        for folder in folders:
+            if ranks[folder] == max(ranks.values()):
+                for name in {name for each in wanted for name in (each.name, each.other_name)}:
+                    best[name] += self._indexes[folder].get(name, [])
+        return best
+
+    def _homes(self, group: _Group, wanted: list[_Wanted]) -> Iterator[Index]:
+        """Where a group's images may be, the most likely first."""
+        for start in (group.near, self._files.root) if group.written else ():
+            if stated := self._stated(start, group.written):
+                yield self._indexes[stated]
+                return
+        near, words, hint = self._place(group.near), naming.place(group.written), naming.place(group.hint)
+        if group.per_image and near and group.near in self._indexes:
+            yield self._at_place(near, group, wanted)
+            return
+        for cut in range(len(words) + 1):  # The start of a written path is often another machine's.
+            for depth in range(len(near), -1, -1):
+                for middle in dict.fromkeys((hint, ())):
+                    yield self._at_place(near[:depth] + middle + words[cut:], group, wanted)
+            if words[cut:]:
+                yield self._with_clue(words[cut:])
+        split = naming.meaning(group.hint or naming.split_folder(self._files.relative(group.near)))
+        for clue in filter(None, (hint, *(near[cut:] for cut in range(len(near))), split)):
+            yield self._with_clue(clue)
+        yield self._with_clue(())
+
+    def _trust(self, group: _Group, folder: str) -> str:
+        """How well ``folder`` fits what the labels say: ``'firm'``, ``'loose'``, ``'by name'`` or ``'no'``."""
+        near, words, actual = self._place(group.near), naming.place(group.written), self._place(folder)
+        if group.written and folder in (self._stated(start, group.written) for start in (group.near, self._files.root)):
+            return 'firm'
+        shared = _shared_start(near, actual)
+        said, actual = words or near[shared:], actual[shared:]
+        agreed = _shared_start(said[::-1], actual[::-1])
+        if agreed == len(said) or 0 < agreed == len(actual):
+            return 'firm'
+        if not actual or actual == naming.place(group.hint):
+            return 'loose'
+        stated_here = words and not agreed and not naming.is_foreign(group.written)
+        return 'no' if stated_here or naming.are_siblings(said[-agreed - 1], actual[-agreed - 1]) else 'by name'
+
+    def _find(self, group: _Group, wanted: list[_Wanted]) -> Iterator[tuple[_Wanted, str]]:
+        homes = (home for home in self._homes(group, wanted) if home and any(each.candidates(home) for each in wanted))
+        home = next(homes, {})
+        # Where suffixes tell some images from their masks, a label does not settle for another suffix.
+        has_twins = any(len(each.candidates(home)) > 1 for each in wanted)
+        said = naming.place(group.written) or self._place(group.near)
+        trusts: dict[str, str] = {}
+        first_in: dict[str, tuple[_Wanted, str]] = {}
+        for each in wanted:
+            found = each.candidates(home)
+            if has_twins and each.ending and len(found) <= _MOST_TWINS:
+                found = [image for image in found if suffix(image) == each.ending] or found[: 2 * (len(found) > 1)]
+            if len(found) > 1:
+                self._refuse(each, f'could be {found[0]} or {found[1]}; rename or remove one')
+                continue
+            if found and (folder := parent(found[0])) not in trusts:
+                trusts[folder] = self._trust(group, folder)
+            if found and trusts[folder] != 'no':
+                first_in.setdefault(folder, (each, found[0]))
+                if self._claim(group, said, each, found[0], trusts[folder] == 'firm'):
+                    yield each, found[0]
+            elif each.written and is_image(path := os.path.join(group.near, each.written)) and os.path.isfile(path):
+                yield each, os.path.normpath(path)  # It lies outside the folder, and is where the label says.
+            else:
+                self._refuse(each, 'is not in the folder; add it, or remove its labels')
+        for folder, (each, image) in first_in.items():
+            scattered = len(first_in) > 1 and not naming.split_folder(self._files.relative(folder))
+            if trusts[folder] == 'by name' or (scattered and not group.written):
+                message = f'only the name ties it to {image}, and likewise the other labels to the images there'
+                self._ledger.warn('by-name', each.source, message)
+
+    def _claim(self, group: _Group, said: tuple[str, ...], each: _Wanted, image: str, firm: bool) -> bool:
+        """Two different folders cannot both be the image's, so the one that fits it less is missing."""
+        key = group.per_image, suffix(each.source), image
+        other_said, other_firm, other = self._claims.setdefault(key, (said, firm, each))
+        if other_said == said or (firm and other_firm) or not (group.per_image or (said and other_said)):
+            return True
+        loser, winner = (other, each) if firm else (each, other)
+        owner = f'{winner.written!r} in {winner.source}' if winner.written else winner.source
+        self._refuse(loser, f'is not in the folder ({image} belongs to {owner}); add it, or remove its labels')
+        return firm
+
+    def _refuse(self, each: _Wanted, why: str) -> None:
+        what = f'it lists {each.written[:200]!r}, which' if each.written else 'its image'
+        self._ledger.error('missing-image', each.source, f'{what} {why}')
