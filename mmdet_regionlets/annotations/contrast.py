@@ -14,24 +14,26 @@ def to_colour_bytes(samples: np.ndarray) -> np.ndarray:
     has_opacity = samples.shape[2] in (2, 4)
     colours = samples[..., :-1] if has_opacity else samples
     if colours.dtype != np.uint8:
-        colours = _to_bytes(colours)
+        colours = to_bytes(colours)
     if has_opacity:
         colours = _on_a_ground(colours, samples[..., -1:])
     return colours.repeat(3, axis=2) if colours.shape[2] == 1 else colours
 
 
-def _to_bytes(values: np.ndarray) -> np.ndarray:
-    values = values.astype(np.float64)
-    known = values[np.isfinite(values) & (values > _NO_DATA)]
+def to_bytes(values: np.ndarray) -> np.ndarray:
+    """Samples of any type as uint8, with their contrast."""
+    known = values if values.dtype.kind == 'u' else values[np.isfinite(values) & (values > _NO_DATA)].astype(float)
     black, white = _black_and_white(known) if known.size else (0, 1)
-    values -= black
-    values *= 255 / (white - black)
-    return np.fmin(np.fmax(values, 0), 255).round().astype(np.uint8)  # fmax also turns NaN into 0.
+    scaled = values.astype(float)
+    scaled -= black
+    scaled *= 255 / (white - black)
+    np.fmin(np.fmax(scaled, 0, out=scaled), 255, out=scaled)  # fmax also turns NaN into 0.
+    return scaled.round(out=scaled).astype(np.uint8)
 
 
 def _black_and_white(values: np.ndarray) -> tuple[float, float]:
     """The values that become 0 and 255."""
-    least, most = values.min(), values.max()
+    least, most = float(values.min()), float(values.max())
     low, high = np.quantile(values, [0.001, 0.999])
     if low == high:
         low, high = least, most

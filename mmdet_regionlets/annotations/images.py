@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image, UnidentifiedImageError
 
-from .contrast import to_colour_bytes
+from .contrast import to_bytes, to_colour_bytes
 from .records import BadFile
 
 MAX_PIXELS = 170_000_000
@@ -27,6 +27,7 @@ _TOO_LARGE = f'it has more than {MAX_PIXELS // 10**6} megapixels; cut it into ti
 _DAMAGE = (OSError, SyntaxError, ValueError, EOFError, RuntimeError, TypeError, LookupError, struct.error)
 _JPEG_MARKER = re.compile(rb'\xff[^\x00\xd0-\xd7]')  # Any but those that belong inside a scan.
 _JPEG_END = b'\xff\xd9'
+_BAND_PIXELS = 1 << 19  # Pillow copies what it hands over twice, which costs least while that fits the cache.
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -67,13 +68,14 @@ def read_pixels(path: str | os.PathLike[str]) -> np.ndarray:
         return _bgr(_decoded(_open(file), file))
 
 
-def pixels_of(image: Image.Image) -> np.ndarray:
+def pixels_of(image: Any) -> np.ndarray:
     """What `read_pixels` gives for the file of a PIL image. Raises `BadFile` if that is damaged."""
     with _naming_the_fault():
-        if getattr(image, 'tile', None) and getattr(image, 'fp', None):  # Opened, and not yet decoded.
-            return _bgr(_decoded(image, image.fp))  # type: ignore[attr-defined]
-        if _is_cut_copy_of_its_file(image):
-            return read_pixels(image.filename)  # type: ignore[attr-defined]
+        if image.format in ('PNG', 'TIFF', 'PPM') and image.tell() == 0:  # Pillow may lose something of these.
+            if image.tile and image.fp:  # Opened, and not yet decoded.
+                return _bgr(_decoded(_open(image.fp), image.fp))
+            if _is_spoilt_copy_of_its_file(image):
+                return read_pixels(image.filename)
         image.load()
         return _bgr(image)
 
@@ -153,7 +155,7 @@ def _has_deep_colour(image: Any) -> bool:
     if image.mode not in ('RGB', 'RGBA'):
         return False
     if image.format == 'TIFF':
-        return image.tell() == 0 and max(image.tag_v2.get(_TIFF_BITS, [1])) > 8
+        return max(image.tag_v2.get(_TIFF_BITS, [1])) > 8
     if image.format == 'PPM':
         return image.tile[0][3][-1] == 65535
     return image.format == 'PNG' and ';16' in image.tile[0][3]
@@ -167,24 +169,27 @@ def _decoded(image: Image.Image, file: Any) -> Image.Image:
     import cv2  # Slow to import, and seldom needed by `check`.
 
     file.seek(0)
-    content = file.read()
     samples = None
     with suppress(cv2.error):
-        samples = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED)
+        samples = cv2.imdecode(np.frombuffer(file.read(), np.uint8), cv2.IMREAD_UNCHANGED)
     if samples is None:
         raise BadFile('the image is damaged, or its samples are of a rare kind; save it as grey, RGB or RGBA')
     decoded = Image.fromarray(to_colour_bytes(samples)[..., ::-1])
-    if image.format == 'PNG':  # Asking decodes it, which would cut a caller's own image to 8 bits.
-        decoded.getexif()[_ORIENTATION] = _orientation(Image.open(io.BytesIO(content)))
+    if image.format != 'TIFF':
+        decoded.getexif()[_ORIENTATION] = _orientation(image)
     return decoded
 
 
-def _is_cut_copy_of_its_file(image: Any) -> bool:
-    """Whether Pillow has decoded ``image`` to 8 bits from a file with more, and nobody has changed it since."""
-    if image.format not in ('PNG', 'TIFF', 'PPM') or not os.path.isfile(getattr(image, 'filename', '')):
-        return False
-    with suppress(*_DAMAGE), Image.open(image.filename) as stored:
-        return _has_deep_colour(stored) and stored.tobytes() == image.tobytes()
+def _is_spoilt_copy_of_its_file(image: Any) -> bool:
+    """Whether Pillow has decoded ``image`` wrongly, and nobody has changed it since.
+
+    Besides cutting deep colour, it scrambles a grey TIFF with a quarter turn that was opened by name.
+    """
+    with suppress(*_DAMAGE):
+        if os.path.isfile(image.filename):
+            with Image.open(image.filename) as stored:
+                at_risk = _has_deep_colour(stored) or (stored.format == 'TIFF' and _orientation(stored) > 4)
+                return at_risk and stored.tobytes() == image.tobytes()
     return False
 
 
@@ -201,15 +206,22 @@ def _turned(image: Image.Image, orientation: int) -> Image.Image:
 
 
 def _plain(image: Image.Image) -> Image.Image:
-    """The image with 8 bits a channel and no transparency."""
+    """The image as RGB or grey, with 8 bits a channel."""
     if image.mode.startswith(('I', 'F')):
-        return Image.fromarray(to_colour_bytes(np.asarray(image)))
+        return Image.fromarray(to_bytes(np.asarray(image)))
     if image.has_transparency_data:
-        return Image.fromarray(to_colour_bytes(np.asarray(image.convert('RGBA'))))
+        image = image if image.mode == 'RGBA' else image.convert('RGBA')
+        if image.getchannel('A').getextrema() != (255, 255):
+            return Image.fromarray(to_colour_bytes(np.asarray(image)))
     return image if image.mode in ('RGB', 'L') else image.convert('RGB')
 
 
 def _bgr(image: Image.Image) -> np.ndarray:
     image = _turned(_plain(image), _orientation(image))
-    content = (image if image.mode == 'RGB' else image.convert('RGB')).tobytes('raw', 'BGR')
-    return np.frombuffer(content, np.uint8).reshape(image.height, image.width, 3).copy()  # The copy can be written.
+    image = image if image.mode == 'RGB' else image.convert('RGB')
+    pixels = np.empty((image.height, image.width, 3), np.uint8)
+    rows = max(1, _BAND_PIXELS // image.width)
+    for top in range(0, image.height, rows):
+        band = image.crop((0, top, image.width, min(top + rows, image.height))) if rows < image.height else image
+        pixels[top : top + rows].reshape(-1)[:] = np.frombuffer(band.tobytes('raw', 'BGR'), np.uint8)
+    return pixels

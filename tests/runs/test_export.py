@@ -43,7 +43,7 @@ def test_agrees_at_three_sizes_and_with_no_object(trained, exported):
     predictor, image = Predictor(trained[0]), cv2.imread(str(min((trained[1] / 'val').rglob('*.[jp][pn]g'))))
     for size in ((128, 128), (333, 217), (61, 90)):
         assert assert_agrees(exported, predictor, cv2.resize(image, size), 0.2) > 0
-    for size in ((100, 150), (1, 1), (3, 200)):
+    for size in ((100, 150), (1, 1), (3, 200), (10, 4000), (4000, 10)):
         assert assert_agrees(exported, predictor, np.full((*size, 3), 60, np.uint8), 0.2) == 0
 
 

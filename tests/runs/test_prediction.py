@@ -1,6 +1,12 @@
+import copy
+import itertools
 import json
+import pickle
+import resource
 import shutil
+import signal
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import cv2
@@ -12,10 +18,11 @@ from PIL import Image
 
 import mmdet_regionlets
 from mmdet_regionlets import Predictor, UserError
+from mmdet_regionlets.apis.prediction_folder import PredictionFolder
 from mmdet_regionlets.cli import main
 from mmdet_regionlets.cli import test_tool as tool_main
 from mmdet_regionlets.compat.cpu_amp import has_bfloat16
-from mmdet_regionlets.engine.checkpoints import read_checkpoint
+from mmdet_regionlets.engine.checkpoints import read_checkpoint, write_checkpoint
 
 from ..support import REGIONLETS, command
 from . import tiny
@@ -76,9 +83,9 @@ def test_gaussian_poolings_show_their_window(kind, shapes):
 
 
 def test_the_command_reports_a_bad_image_and_goes_on(trained, detect, image, capsys):
-    for copy in ('in/a.png', 'in/sub/a.png', 'in/z.png'):
-        Path(copy).parent.mkdir(exist_ok=True)
-        shutil.copy(image, copy)
+    for path in ('in/a.png', 'in/sub/a.png', 'in/z.png'):
+        Path(path).parent.mkdir(exist_ok=True)
+        shutil.copy(image, path)
     Path('in/broken.jpg').write_text('no image')
     assert main(['predict', str(trained[0]), 'in', 'missing.jpg', '--out', 'in', '--min-score', '0.1']) == 1
     results = json.loads(Path('in/predictions.json').read_text())
@@ -183,3 +190,108 @@ def test_a_cpu_without_bf16_predicts_in_fp32_and_says_so(trained, image, monkeyp
     exact = Predictor(trained[0], device='cpu')(image, min_score=0.1)
     assert Predictor(trained[0], device='cpu', amp=True)(image, min_score=0.1) == exact != []
     assert 'no bf16' in capsys.readouterr().err
+
+
+def test_u5_threads_get_their_own_detections_and_regions(trained):
+    predictor, images = Predictor(trained[0]), sorted((trained[1] / 'val').glob('*.png'))[:6]
+    calls = [(image, regions) for image in images for regions in (True, False)]
+    expected = [predictor(image, min_score=0.1, regions=regions) for image, regions in calls]
+    with ThreadPoolExecutor(4) as threads:
+        found = list(threads.map(lambda call: predictor(call[0], min_score=0.1, regions=call[1]), calls * 2))
+    assert found == expected * 2 and all(expected)
+    assert not any(module._forward_pre_hooks or module._forward_hooks for module in predictor.model.modules())
+
+
+def test_u5_a_failed_call_leaves_no_hook_and_no_lock(trained, detect, image, monkeypatch):
+    predictor = Predictor(trained[0])
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(predictor.model, 'test_step', lambda batch: 1 / 0)
+        predictor(image, regions=True)
+    assert not any(module._forward_pre_hooks for module in predictor.model.modules())
+    assert predictor(image, min_score=0.1) == detect(image)
+
+
+def test_u5_predictors_can_be_built_in_threads_and_copied(trained, detect, image):
+    with ThreadPoolExecutor(3) as threads:
+        predictors = list(threads.map(Predictor, [trained[0]] * 3))
+    for predictor in (*predictors, copy.deepcopy(predictors[0]), pickle.loads(pickle.dumps(predictors[0]))):
+        assert predictor(image, min_score=0.1) == detect(image)
+
+
+def failing_at(call, monkeypatch, fail):
+    calls, original = itertools.count(1), Predictor.__call__
+    monkeypatch.setattr(Predictor, '__call__', lambda *a, **k: fail() if next(calls) == call else original(*a, **k))
+
+
+def test_u7_ctrl_c_keeps_the_finished_results(trained, detect, image, monkeypatch, capsys):
+    expected = detect(image)
+    failing_at(3, monkeypatch, lambda: signal.raise_signal(signal.SIGINT))
+    assert main(['predict', str(trained[0]), str(image.parent), '--out', 'out', '--min-score', '0.1']) == 130
+    results = json.loads(Path('out/predictions.json').read_text())
+    assert len(results) == 2 and results[0]['detections'] == expected
+    assert all(Path(result['picture']).is_file() for result in results)
+    assert 'predictions.json' in capsys.readouterr().err
+
+
+def test_u7_the_file_is_whole_after_every_image_as_a_kill_would_find_it(trained, image, monkeypatch):
+    seen = []
+    failing_at(3, monkeypatch, lambda: seen.extend(json.loads(Path('out/predictions.json').read_text())) or [])
+    results = mmdet_regionlets.predict(trained[0], [image, 'missing.png', image, image], out='out')
+    assert seen == results[:3] and json.loads(Path('out/predictions.json').read_text()) == results
+
+
+def test_u7_a_full_disk_keeps_the_finished_results():
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    with pytest.raises(OSError), PredictionFolder(Path('out'), replace=False) as folder:
+        folder.add_result(dict(image='a'))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (30, limits[1]))
+        try:
+            folder.add_result(dict(image='b' * 50))
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert json.loads(Path('out/predictions.json').read_text()) == [dict(image='a')]
+
+
+def test_u7_a_stop_before_the_first_result_leaves_the_folder_free(trained, image, monkeypatch):
+    failing_at(1, monkeypatch, lambda: signal.raise_signal(signal.SIGINT))
+    assert [main(['predict', str(trained[0]), str(image), '--out', 'out']) for _ in range(2)] == [130, 0]
+
+
+@pytest.mark.parametrize('earlier', ['predictions.json', '0000.det.jpg', 'other.DET.JPG'])
+def test_u7_a_used_folder_is_refused_untouched(trained, image, earlier, capsys):
+    Path('out').mkdir()
+    Path('out', earlier).write_text('earlier')
+    assert main(['predict', str(trained[0]), str(image), '--out', 'out']) == 1
+    assert 'another --out' in capsys.readouterr().err
+    assert {path.name: path.read_text() for path in Path('out').iterdir()} == {earlier: 'earlier'}
+
+
+def test_u7_only_one_of_two_writers_gets_a_folder():
+    with PredictionFolder(Path('out'), replace=False), pytest.raises(UserError, match='earlier predictions'):
+        PredictionFolder(Path('out'), replace=False)
+
+
+@pytest.mark.parametrize(
+    ('part', 'value'), [('conv1.weight', 'nan'), ('running_var', 'inf'), ('fc_cls.bias', '-inf'), ('fc_reg', 'nan')]
+)
+def test_u9_weights_that_are_not_finite_are_refused(trained, image, part, value, capsys):
+    content = read_checkpoint(trained[0] / 'best.pth')
+    name = next(name for name in content['state_dict'] if part in name)
+    tensor = content['state_dict'][name]
+    tensor[(0,) * tensor.ndim] = float(value)
+    write_checkpoint(content, 'bad.pth')
+    assert main(['predict', 'bad.pth', str(image)]) == 1
+    assert f'not finite ({name})' in capsys.readouterr().err
+
+
+def test_p1_p3_odd_images_give_the_detections_of_plain_ones(trained, detect, image):
+    plain = cv2.imread(str(image))
+    plain[0, 0] = 255
+    cv2.imwrite('12 bits.png', (plain * (4095 / 255)).round().astype(np.uint16))
+    cv2.imwrite('float.tif', plain.astype(np.float32) / 255, [cv2.IMWRITE_TIFF_COMPRESSION, 1])
+    assert detect('12 bits.png') == detect('float.tif') == detect(plain / 255) == detect(plain) != []
+    strips = [np.zeros(shape, np.uint8) for shape in ((10, 4000), (4000, 10), (1, 70000))]
+    shutil.copy(image, long_name := 'x' * 250 + '.png')
+    results = mmdet_regionlets.predict(trained[0], [*strips, long_name], out='out', regions=True, min_score=0)
+    assert [result['width'] for result in results] == [4000, 10, 70000, 128]
+    assert all(Path(result['picture']).is_file() for result in results)
