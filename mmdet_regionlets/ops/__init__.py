@@ -1,5 +1,6 @@
 """Operators: tensors in, tensors out. Nothing here imports MMDetection."""
 
+from . import flops as flops
 from .deformable import deformable_conv, deformable_roi_pool
 from .gaussian_pool import gaussian_bank_pool, gaussian_filters, gaussian_pool
 from .nms import nms, soft_nms

@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .backends import backend, kernels
+from .backends import backend, is_eager, kernels
 from .products import product
 
 _ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith('AVX')
@@ -41,7 +41,9 @@ def convolve(
 
 
 def _has_kernel(x: Tensor) -> bool:
-    if not (_ONEDNN and backend(x) == 'cpu' and x.ndim == 4 and x.numel() and torch.backends.mkldnn.enabled):
+    if not (_ONEDNN and torch.backends.mkldnn.enabled and is_eager(x) and backend(x) == 'cpu'):
+        return False
+    if x.ndim != 4 or not x.numel():
         return False
     return x.dtype == torch.float32 or (x.dtype == torch.bfloat16 and torch.ops.mkldnn._is_mkldnn_bf16_supported())
 
@@ -94,14 +96,14 @@ class _Convolution(torch.autograd.Function):
         return out
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple:
         (x, weight, out), geometry = ctx.saved_tensors, ctx.geometry
         for_x, for_weight, for_bias, for_residual = ctx.needs_input_grad[:4]
         grad = grad if out is None else torch.ops.aten.threshold_backward(grad, out, 0)
         grad, grad_x, grad_weight = grad.contiguous(memory_format=_LAST), None, None
         with torch.autocast('cpu', enabled=False):
-            if winograd := ctx.winograd:
+            # Winograd's kernels can be neither differentiated (`create_graph`) nor watched (`FlopCounterMode`).
+            if (winograd := ctx.winograd) and not torch.is_grad_enabled() and is_eager(grad):
                 if for_x:
                     grad_x = winograd.convolve(grad, winograd.transform_weight(weight, flip=True), geometry.dilation[0])
                 if for_weight:

@@ -1,12 +1,12 @@
 """Kernels as ``torch.library`` ops, which eager calls go around: dispatch takes longer than a GPU's kernel."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from .backends import is_eager
+from .backends import is_eager, no_autocast
 
 
 class Operator:
@@ -45,3 +45,16 @@ class Operator:
 
 def operator(name: str) -> Callable[[Callable[..., Any]], Operator]:
     return lambda function: Operator(name, function)
+
+
+def reference_gradients(reference: Callable[..., Tensor], inputs: Sequence[Tensor], grad: Tensor) -> list[Any]:
+    """The gradients of ``reference(*inputs)``, for a backward pass with ``create_graph``, which no kernel serves.
+
+    They can be differentiated again. An input that needs no gradient gets None.
+    """
+    # One input may have been computed from another. An alias of each receives only its own share of the gradient.
+    aliases = [tensor.view_as(tensor) for tensor in inputs]
+    learning = [alias for alias in aliases if alias.requires_grad]
+    with no_autocast(grad):
+        gradients = iter(torch.autograd.grad(reference(*aliases), learning, grad, create_graph=True, allow_unused=True))
+    return [next(gradients) if alias.requires_grad else None for alias in aliases]

@@ -12,7 +12,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .backends import backend, kernels
+from .backends import backend, is_eager, kernels
 
 _CPU_INFO = Path('/proc/cpuinfo')
 MKL_IS_SLOW = (
@@ -24,12 +24,13 @@ MKL_IS_SLOW = (
 
 def _avoids_mkl(a: Tensor, b: Tensor) -> bool:
     plain = a.dtype == b.dtype == torch.float32 and backend(a) == 'cpu' and not torch.is_autocast_enabled('cpu')
-    return MKL_IS_SLOW and plain and bool(torch.backends.mkldnn.enabled and a.numel() and b.numel())
+    return MKL_IS_SLOW and plain and is_eager(a) and bool(torch.backends.mkldnn.enabled and a.numel() and b.numel())
 
 
 def product(a: Tensor, b: Tensor) -> Tensor:
-    """``a @ b`` for matrices, with no gradient."""
-    if not _avoids_mkl(a, b) or a.shape[1] != len(b):
+    """``a @ b`` for matrices."""
+    learning = torch.is_grad_enabled() and (a.requires_grad or b.requires_grad)  # oneDNN's call has no gradient.
+    if learning or not _avoids_mkl(a, b) or a.shape[1] != len(b):
         return a @ b
     if not a.is_contiguous() and a.numel() > b.numel():  # oneDNN copies a transposed first factor.
         return product(b.T.contiguous(), a.T).T.contiguous()
@@ -59,7 +60,6 @@ class _Linear(torch.autograd.Function):
         return out if bias is None else out.add_(bias)
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple:
         (x, weight), (for_x, for_weight, for_bias) = ctx.saved_tensors, ctx.needs_input_grad
         grad_x = product(grad, weight) if for_x else None

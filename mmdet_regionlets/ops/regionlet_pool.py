@@ -3,6 +3,7 @@
 Shapes: ``R`` RoIs, ``K`` regions in each, ``P`` regionlets in a region, ``C`` channels.
 """
 
+import functools
 from typing import Any
 
 import torch
@@ -10,7 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from .backends import backend, constant, kernels, no_autocast
-from .dispatch import operator
+from .dispatch import operator, reference_gradients
 from .sources import Sources
 
 GATES = ('spatial', 'channel', None)
@@ -62,8 +63,11 @@ def regionlet_pool_reference(
 ) -> Tensor:
     """`regionlet_pool` in plain PyTorch, on any device."""
     values = sample(sources, points)
-    values = values * gate_values(values, gate, weight, bias)
-    return (values.max(2).values if pool == 'max' else values.mean(2)).to(sources.maps[0].dtype)
+    return _pool(values * gate_values(values, gate, weight, bias), pool == 'max').to(sources.maps[0].dtype)
+
+
+def _pool(values: Tensor, maximum: bool) -> Tensor:
+    return values.max(2).values if maximum else values.mean(2)
 
 
 def sample(sources: Sources, points: Tensor) -> Tensor:
@@ -154,9 +158,28 @@ def _save(ctx: Any, inputs: tuple, output: tuple[Tensor, Tensor]) -> None:
     ctx.save_for_backward(output[1], levels, images, points, weight, bias, *maps)
 
 
+def _forward_reference(
+    gate: str | None, maximum: bool,
+    levels: Tensor, images: Tensor, points: Tensor, weight: Tensor, bias: Tensor, *maps: Tensor,
+) -> Tensor:  # fmt: skip
+    """What `_forward` computes, from the tensors that `_save` keeps."""
+    depth = _depth(list(maps), gate)
+    values = sample(Sources(maps[:depth], levels, images), points)
+    if gate == 'channel':
+        values = values * (sample(Sources(maps[depth:], levels, images), points) + bias).sigmoid()
+    elif gate == 'spatial':
+        values = values * gate_values(values, gate, weight, bias)
+    return _pool(values, maximum).to(maps[0].dtype)
+
+
 def _differentiate(ctx: Any, grad: Tensor | None, _: None) -> tuple:
     winners, levels, images, points, weight, bias, *maps = ctx.saved_tensors
     grad = maps[0].new_zeros(*points.shape[:2], maps[0].shape[1]) if grad is None else grad
+    if torch.is_grad_enabled():
+        reference = functools.partial(_forward_reference, ctx.gate, ctx.maximum)
+        inputs = levels, images, points, weight, bias, *maps
+        points, weight, bias, *maps = reference_gradients(reference, inputs, grad)[2:]
+        return maps, None, None, points, None, weight, bias, None, None
     points, weight, bias, *maps = _backward(
         grad, winners, maps, levels, images, points, ctx.gate, weight, bias, ctx.maximum
     )

@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from .backends import backend, kernels, no_autocast
-from .dispatch import operator
+from .dispatch import operator, reference_gradients
 from .sources import Sources
 
 
@@ -102,8 +102,17 @@ def _save(ctx: Any, inputs: tuple, output: Tensor) -> None:
     ctx.save_for_backward(*inputs[1:], *inputs[0])
 
 
+def _forward_reference(levels: Tensor, images: Tensor, *rest: Tensor) -> Tensor:
+    """What `_forward` computes, from the tensors that `_save` keeps."""
+    y, x, maps = Windows(*rest[:2]), Windows(*rest[2:4]), rest[4:]
+    return separable_pool_reference(Sources(maps, levels, images), y, x).movedim(1, -1)
+
+
 def _differentiate(ctx: Any, grad: Tensor) -> tuple:
     saved, (y_learns, x_learns) = ctx.saved_tensors, ctx.learns
+    if torch.is_grad_enabled():
+        gradients = reference_gradients(_forward_reference, saved, grad)
+        return gradients[6:], *gradients[:6]
     grad_y, grad_x, *maps = _backward(grad, list(saved[6:]), *saved[:6], y_learns, x_learns)
     grad_y, grad_x = grad_y if y_learns else None, grad_x if x_learns else None
     return [level.movedim(-1, 1) for level in maps], None, None, None, grad_y, None, grad_x

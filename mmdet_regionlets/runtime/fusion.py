@@ -1,4 +1,8 @@
-"""Faster ``forward`` methods for stock modules. Parameters, buffers and their names stay as they are."""
+"""Faster ``forward`` methods for stock modules. Parameters, buffers and their names stay as they are.
+
+Only ordinary eager calls take the fast paths. A compiler, a tracer, a dispatch mode such as ``FlopCounterMode``, a
+transform of ``torch.func`` and the ``meta`` device all see the plain modules.
+"""
 
 import weakref
 from collections.abc import Callable
@@ -8,6 +12,7 @@ import torch
 from mmdet.models.backbones.resnet import BasicBlock, Bottleneck, ResNet
 from torch import Tensor, nn
 
+from ..ops.backends import is_eager
 from ..ops.convolution import Geometry, convolve
 from ..ops.products import linear
 
@@ -35,7 +40,7 @@ class FusedConv2d(nn.Conv2d):
         return own[name][1]
 
     def forward(self, x: Tensor, norm: Any = None, residual: Tensor | None = None, relu: bool = False) -> Tensor:
-        if _is_traced(x):
+        if not is_eager(x):
             return super().forward(x)
         dtype = self.weight.dtype
         if torch.is_autocast_enabled(x.device.type) and dtype != torch.float64:
@@ -67,12 +72,7 @@ class FusedConv2d(nn.Conv2d):
 
 class FusedLinear(nn.Linear):
     def forward(self, x: Tensor) -> Tensor:
-        return super().forward(x) if _is_traced(x) else linear(x, self.weight, self.bias)
-
-
-def _is_traced(x: Any) -> bool:
-    """Compilers and tracers get the plain modules."""
-    return torch.compiler.is_compiling() or torch.jit.is_tracing() or type(x) is not Tensor
+        return linear(x, self.weight, self.bias) if is_eager(x) else super().forward(x)
 
 
 def _is_watched(*modules: nn.Module) -> bool:
@@ -82,11 +82,12 @@ def _is_watched(*modules: nn.Module) -> bool:
 def _unit(conv: nn.Module, norm: Any, relu: nn.Module | None, x: Tensor, residual: Tensor | None = None) -> Tensor:
     """``relu(norm(conv(x)) + residual)``: fused if the norm is fixed, and no hook expects to see the parts."""
     if (
-        isinstance(conv, FusedConv2d)
+        is_eager(x)
+        and isinstance(conv, FusedConv2d)
         and type(norm) in (nn.BatchNorm2d, nn.SyncBatchNorm)
         and (not norm.training and norm.affine and norm.track_running_stats)
         and (relu is None or (type(relu) is nn.ReLU and not _is_watched(relu)))
-        and not (_is_traced(x) or _is_watched(conv, norm))
+        and not _is_watched(conv, norm)
     ):
         return conv(x, norm, residual, relu is not None)
     out = norm(conv(x))
@@ -104,12 +105,16 @@ def _shortcut(block: Any, x: Tensor) -> Tensor:
 
 class FusedBasicBlock(BasicBlock):
     def forward(self, x: Tensor) -> Tensor:
+        if not is_eager(x):
+            return super().forward(x)
         out = _unit(self.conv1, self.norm1, self.relu, x)
         return _unit(self.conv2, self.norm2, self.relu, out, _shortcut(self, x))
 
 
 class FusedBottleneck(Bottleneck):
     def forward(self, x: Tensor) -> Tensor:
+        if not is_eager(x):
+            return super().forward(x)
         out = _unit(self.conv2, self.norm2, self.relu, _unit(self.conv1, self.norm1, self.relu, x))
         return _unit(self.conv3, self.norm3, self.relu, out, _shortcut(self, x))
 
@@ -118,6 +123,9 @@ class FusedResNet(ResNet):
     output_layout = 'channels_last'
 
     def forward(self, x: Tensor) -> tuple[Tensor, ...]:
+        if not is_eager(x):
+            maps = super().forward(x)
+            return maps if self.output_layout == 'channels_last' else tuple(level.contiguous() for level in maps)
         x, stages = self.maxpool(_unit(self.conv1, self.norm1, self.relu, x)), []
         for index, name in enumerate(self.res_layers):
             x = getattr(self, name)(x)

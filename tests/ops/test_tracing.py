@@ -79,14 +79,6 @@ def assert_opcheck_passes(calls, count):
         assert set(torch.library.opcheck(function, args).values()) == {'SUCCESS'}
 
 
-@pytest.mark.parametrize('name', ['regionlets', 'bank'])
-def test_a_gradient_of_a_gradient_is_refused_and_not_dropped(name):
-    batch = leaf(2, 6, 7, 20)
-    (grad,) = torch.autograd.grad(operators(batch)[name][0]().square().sum(), batch, create_graph=True)
-    with pytest.raises(RuntimeError, match='no autograd formula'):
-        grad.sum().backward()
-
-
 @pytest.mark.parametrize('name', NAMES)
 def test_no_value_is_read_back_from_the_device(name):
     """A meta tensor has no values, so reading one fails."""
