@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -15,6 +16,11 @@ if not torch.cuda.is_available():  # Before Triton is imported.
 
 settings.register_profile('seeded', derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile('seeded')
+
+
+def pytest_collection_finish():
+    """Exempt the imported modules from garbage collection. mmengine collects for each data set that it builds."""
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
@@ -36,6 +42,25 @@ _DATA = os.environ.get('REGIONLETS_TEST_DATA') and Path(os.environ['REGIONLETS_T
 
 @pytest.fixture(scope='session')
 def real_data():
+    """Only for tests of the real files themselves. All others use the generated shapes."""
     if not _DATA:
         pytest.skip('REGIONLETS_TEST_DATA does not name the folder with bccd, chess, voc-mini and coco-mini')
     return _DATA
+
+
+@pytest.fixture(scope='session')
+def devkit_shapes(tmp_path_factory):
+    """The generated shapes as a VOCdevkit. Read-only."""
+    from .shapes_as import write_devkit
+
+    write_devkit(root := tmp_path_factory.mktemp('devkit'))
+    return root
+
+
+@pytest.fixture(scope='session')
+def coco_shapes(tmp_path_factory):
+    """The generated shapes as COCO 2017. Read-only."""
+    from .shapes_as import write_coco
+
+    write_coco(root := tmp_path_factory.mktemp('coco'))
+    return root

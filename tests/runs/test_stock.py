@@ -15,12 +15,9 @@ from . import tiny
 CHILDREN = re.findall(r"```python\n(_base_ = 'mmdet::.*?)```", (CHECKOUT / 'docs/configs.md').read_text(), re.DOTALL)
 
 
-def test_mmdetections_tools_run_a_zoo_config(real_data):
+def test_mmdetections_tools_run_a_zoo_config(devkit_shapes):
     config = CHECKOUT / 'configs/decoupled/faster-rcnn_r18-c4_bank_30e_voc0712.py'
-    Path('devkit').mkdir()
-    for year in ('VOC2007', 'VOC2012'):
-        Path('devkit', year).symlink_to(real_data / 'voc-mini/VOC2007')
-    small = {**IN_PROCESS, 'data_root': 'devkit', 'model.test_cfg.rpn.max_per_img': 8}
+    small = {**IN_PROCESS, 'data_root': devkit_shapes, 'model.test_cfg.rpn.max_per_img': 8}
     small |= {'train_dataloader.batch_size': 1, 'train_dataloader.num_batch_per_epoch': 1, 'train_cfg.max_epochs': 1}
     small |= {'model.train_cfg.rcnn.sampler.num': 8, 'test_dataloader.dataset.indices': 2, **tiny.UNVALIDATED}
     command(sys.executable, STOCK_TOOLS / 'train.py', config, '--work-dir', 'run', *options(small))
@@ -29,7 +26,7 @@ def test_mmdetections_tools_run_a_zoo_config(real_data):
 
 
 @pytest.mark.parametrize('index', range(3), ids=['faster', 'mask', 'cascade'])
-def test_the_manuals_children_of_stock_configs_train(index, real_data):
+def test_the_manuals_children_of_stock_configs_train(index, coco_shapes):
     assert len(CHILDREN[index].splitlines()) <= 10
     Path('child.py').write_text(CHILDREN[index])
     small = {**IN_PROCESS, 'model.backbone.depth': 18, 'model.neck.in_channels': [64, 128, 256, 512]}
@@ -41,10 +38,10 @@ def test_the_manuals_children_of_stock_configs_train(index, real_data):
         'test_dataloader.dataset.pipeline.1.scale': (160, 160),
     }
     small |= {'model.train_cfg.rpn_proposal.max_per_img': 30, 'model.test_cfg.rpn.max_per_img': 10}
-    run = mmdet_regionlets.train('child.py', real_data / 'coco-mini', cfg_options=small)
+    run = mmdet_regionlets.train('child.py', coco_shapes, cfg_options=small)
     weights = read_checkpoint(run.weights)['state_dict']
     moved = [tensor.abs().max() > 0 for name, tensor in weights.items() if name.endswith('selection.last.weight')]
     assert moved == [True] * (3 if index == 2 else 1)
-    image = next((real_data / 'coco-mini/val2017').iterdir())
+    image = next((coco_shapes / 'val2017').iterdir())
     predictor = mmdet_regionlets.Predictor(run.work_dir, cfg_options={'model.test_cfg.rcnn.score_thr': 0})
     assert len(predictor(image, min_score=0, regions=True)[0]['regions']['outlines']) == 16

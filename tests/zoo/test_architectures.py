@@ -1,4 +1,4 @@
-"""Every config builds; every distinct architecture takes a step and predicts, on real images."""
+"""Every config builds; every distinct architecture takes a step and predicts, on the generated shapes."""
 
 import copy
 import json
@@ -18,10 +18,11 @@ from mmdet_regionlets.engine import RegionletsRunner
 from mmdet_regionlets.engine.config_tree import dicts
 from mmdet_regionlets.engine.data_settings import use_folder
 from mmdet_regionlets.engine.settings import load_config, override, resolve
+from mmdet_regionlets.runtime.fusion import accelerate
 
 from ..support import CHECKOUT, build, without_pretrained, zoo_config
 
-NAMES = [entry['name'] for entry in mmdet_regionlets.list_zoo() if not entry['weights']]
+CONFIGS = {entry['name']: entry['config'] for entry in mmdet_regionlets.list_zoo() if not entry['weights']}
 _SEEN = set()
 
 
@@ -45,20 +46,21 @@ def shrink(cfg):
             node['score_thr'] = 0.0
 
 
-@pytest.mark.parametrize('name', NAMES)
-def test_builds_steps_and_predicts(name, real_data):
-    cfg = zoo_config(name)
+@pytest.mark.parametrize('name', CONFIGS)
+def test_builds_steps_and_predicts(name, devkit_shapes, coco_shapes):
+    cfg = load_config(CONFIGS[name])
     without_pretrained(cfg.model)
     if (key := architecture(cfg.model)) in _SEEN:
         with torch.device('meta'):
             assert sum(parameter.numel() for parameter in build(**cfg.model).parameters()) > 10**7
         return
     _SEEN.add(key)
-    use_folder(cfg, Folder(real_data / ('coco-mini' if 'coco' in name else 'voc-mini')), None)
+    use_folder(cfg, Folder(coco_shapes if 'coco' in name else devkit_shapes / 'VOC2007'), None)
     resolve(cfg, 1)
     shrink(cfg)
-    model = build(**cfg.model).to(memory_format=torch.channels_last).train()
-    model.init_weights()
+    model = build(**cfg.model).train()
+    model.init_weights()  # Before the change of layout, after which random numbers are drawn far more slowly.
+    accelerate(model)
     for module in model.modules():  # Without ImageNet's statistics, 33 residual blocks would overflow.
         if hasattr(module, 'norm3'):
             torch.nn.init.constant_(module.norm3.weight, 0.1)
@@ -75,11 +77,10 @@ def test_builds_steps_and_predicts(name, real_data):
     assert len(found) > 0 and found.bboxes.isfinite().all() and found.scores.isfinite().all()
 
 
-def test_the_coco_rows_write_the_test_dev_file(real_data):
-    source = real_data / 'coco-mini'
-    content = json.loads((source / 'annotations/instances_val2017.json').read_text())
+def test_the_coco_rows_write_the_test_dev_file(coco_shapes):
+    content = json.loads((coco_shapes / 'annotations/instances_val2017.json').read_text())
     Path('coco/annotations').mkdir(parents=True)
-    Path('coco/test2017').symlink_to(source / 'val2017')
+    Path('coco/test2017').symlink_to(coco_shapes / 'val2017')
     unlabelled = dict(images=content['images'][:2], categories=content['categories'])
     Path('coco/annotations/image_info_test-dev2017.json').write_text(json.dumps(unlabelled))
     cfg = zoo_config('regionlets_r101-dc5_280k_coco')
@@ -94,13 +95,13 @@ def test_the_coco_rows_write_the_test_dev_file(real_data):
     assert found[0].keys() == {'image_id', 'category_id', 'bbox', 'score'}
 
 
-def test_r5_the_truth_scores_in_full_through_the_manuals_coco_evaluation(real_data, monkeypatch):
+def test_r5_the_truth_scores_in_full_through_the_manuals_coco_evaluation(coco_shapes, monkeypatch):
     snippet = re.search(r'```python\n(train_dataloader.*?)```', (CHECKOUT / 'docs/zoo.md').read_text(), re.DOTALL)[1]
     Path('child.py').write_text(
         f"_base_ = 'mmdet_regionlets::deep_regionlets/regionlets_r101-dc5_280k_coco.py'\n{snippet}"
     )
     cfg = load_config('child.py')
-    override(cfg, {'data_root': str(real_data / 'coco-mini'), 'work_dir': 'out', 'model.backbone.depth': 50})
+    override(cfg, {'data_root': str(coco_shapes), 'work_dir': 'out', 'model.backbone.depth': 50})
     runner = RegionletsRunner.from_cfg(cfg)
     data = runner.test_dataloader.dataset
     truth = {info['img_id']: info['instances'] for info in map(data.get_data_info, range(len(data)))}

@@ -35,11 +35,9 @@ AS_CITED = {
 
 
 @pytest.fixture(scope='module')
-def rows(real_data):
+def rows():
     """(row of tables.csv, its zoo entry) for each row that has a config."""
-    if not (path := real_data.parent / 'tables.csv').exists():
-        pytest.skip('tables.csv is not beside REGIONLETS_TEST_DATA')
-    with path.open() as file:
+    with Path(__file__).with_name('tables.csv').open(encoding='utf-8') as file:
         wanted = [row for row in csv.DictReader(file) if row['kind'] != 'cited']
     listed = [(key, entry) for entry in mmdet_regionlets.list_zoo('') for key in entry['table_rows']]
     assert sorted(key for key, _ in listed) == sorted(row['id'] for row in wanted) and len(wanted) == 70
