@@ -1,6 +1,10 @@
+import copy
+import pickle
+
 import pytest
 import torch
 import torchvision
+from mmdet.models.task_modules import DeltaXYWHBBoxCoder
 from mmengine.structures import InstanceData
 from torch.testing import assert_close
 
@@ -124,6 +128,53 @@ def test_biased_loss_alone_and_with_decoded_boxes():
         build(
             type='TrunkBBoxHead', in_channels=1, reg_decoded_bbox=True, loss_bbox=dict(type='ShapeBiasedSmoothL1Loss')
         )
+
+
+BIASED = dict(type='ShapeBiasedSmoothL1Loss', reduction='sum')
+
+
+class OwnHead(torch.nn.Module):
+    """A user's head, on none of MMDetection's classes, that sets its loss before its coder."""
+
+    def __init__(self, std):
+        super().__init__()
+        self.loss_bbox = build(**BIASED)
+        self.bbox_coder = DeltaXYWHBBoxCoder(target_means=[0, 0, 0, 1], target_stds=[1, 1, std, 1])
+
+    def forward(self):
+        """t_w, t_h = 2 std, 1; smooth L1 is 1.5. So the loss is 1.5 * (1.5 + std)."""
+        return self.loss_bbox(torch.zeros(1, 4), torch.tensor([[0.0, 0, 2, 0]]))
+
+
+def test_u8_biased_loss_in_a_head_that_sets_its_loss_before_its_coder():
+    head = OwnHead(0.5)
+    assert (head.loss_bbox.target_means, head.loss_bbox.target_stds) == ([0, 0, 0, 1], [1, 1, 0.5, 1])
+    assert torch.compile(head, fullgraph=True, backend='eager')() == head() == 3
+    assert [name for name, _ in head.named_modules()] == ['', 'loss_bbox']
+
+
+def test_u8_biased_loss_follows_a_copy_a_new_coder_and_a_second_head():
+    head, other = OwnHead(0.5), OwnHead(4.5)
+    for twin in (copy.deepcopy(head), pickle.loads(pickle.dumps(head))):
+        twin.bbox_coder = OwnHead(2.5).bbox_coder
+        assert twin.loss_bbox.target_stds[2] == 2.5 and (twin(), head()) == (6, 3)
+    for loss in (head.loss_bbox, copy.deepcopy(head.loss_bbox), build(**BIASED)):
+        other.loss_bbox = loss
+        assert (other(), head()) == (9, 3)
+
+
+def test_biased_loss_of_no_boxes_or_no_weight_is_zero():
+    loss = build(type='ShapeBiasedSmoothL1Loss', target_stds=[1, 1, 1, 1])
+    for count in (0, 2):
+        assert loss(torch.zeros(count, 4), torch.ones(count, 4), torch.zeros(count, 4)) == 0
+
+
+def test_u8_biased_loss_never_guesses():
+    head = OwnHead(0.5)
+    del head.bbox_coder
+    for call in (head, lambda: build(**BIASED)(torch.zeros(1, 4), torch.ones(1, 4))):
+        with pytest.raises(UserError, match='target_stds'):
+            call()
 
 
 def test_the_rpn_reads_stage_4_and_the_head_stage_5():

@@ -1,19 +1,28 @@
-from collections.abc import Sequence
+"""The regression loss of "Decouple ROI pooling", which weighs each box by how much its shape must change."""
+
+import inspect
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from mmdet.models.losses import SmoothL1Loss
+import torch
+from mmdet.models.losses import SmoothL1Loss, smooth_l1_loss
 from mmdet.registry import MODELS
 from torch import Tensor, nn
 
 from ...errors import UserError
+from ...ops.backends import numbers
 
 
 @MODELS.register_module()
 class ShapeBiasedSmoothL1Loss(SmoothL1Loss):
     """Smooth L1 times ``1 + (|t_w| + |t_h|) / 2``, where ``t`` is the log of the target's size ratio.
 
-    MMDetection's targets are ``(t - target_means) / target_stds``. In a head, both come from its
-    ``bbox_coder``; the arguments of those names are for a loss that stands alone.
+    MMDetection's targets are ``(t - target_means) / target_stds``. In a head, both are read from its ``bbox_coder``
+    at each use. The arguments of those names are for a loss that stands alone, which refuses to run without
+    ``target_stds``.
+
+    A head tells its loss nothing, and a hook on module assignment would touch every model in the process. So the loss
+    looks for its head on the call stack: the module that calls it or, until one has, the module that built it.
     """
 
     def __init__(
@@ -22,23 +31,63 @@ class ShapeBiasedSmoothL1Loss(SmoothL1Loss):
         reduction: str = 'mean',
         loss_weight: float = 1.0,
         target_means: Sequence[float] = (0, 0, 0, 0),
-        target_stds: Sequence[float] = (1, 1, 1, 1),
+        target_stds: Sequence[float] | None = None,
     ) -> None:
         super().__init__(beta, reduction, loss_weight)
-        self.target_means, self.target_stds = target_means, target_stds
+        self._given = target_means, target_stds
+        # In a list, so that it does not become a submodule. It may not have its coder yet.
+        self._head: list[nn.Module] = [*self._callers()][:1]
+        for head in self._head:
+            if hasattr(head, 'bbox_coder'):
+                _coding_of(head)  # Refuses an unfit head while the config is built, not at the first step.
 
-    def forward(self, pred: Tensor, target: Tensor, weight: Tensor | None = None, *args: Any, **kwargs: Any) -> Tensor:
-        ratios = (target * target.new_tensor(self.target_stds) + target.new_tensor(self.target_means))[..., 2:]
+    @property
+    def target_means(self) -> Sequence[float]:
+        return self._coding()[0]
+
+    @property
+    def target_stds(self) -> Sequence[float]:
+        return self._coding()[1]
+
+    def forward(
+        self, pred: Tensor, target: Tensor, weight: Tensor | None = None,
+        avg_factor: float | Tensor | None = None, reduction_override: str | None = None,
+    ) -> Tensor:  # fmt: skip
+        """As ``SmoothL1Loss``'s, which would wait for the device to ask whether any weight is positive."""
+        means, stds = (numbers(*values, target) for values in self._coding())
+        ratios = (target * stds + means)[..., 2:]
         bias = (1 + ratios.abs().mean(-1, keepdim=True)).expand_as(target)
-        return super().forward(pred, target, bias if weight is None else bias * weight, *args, **kwargs)
+        weight = bias if weight is None else bias * weight
+        if not target.numel():  # The mean of nothing would be NaN.
+            return pred.sum()
+        reduction = reduction_override or self.reduction
+        return self.loss_weight * smooth_l1_loss(pred, target, weight, reduction, avg_factor, beta=self.beta)
+
+    def _coding(self) -> tuple[Sequence[float], Sequence[float]]:
+        """The means and the standard deviations of the targets."""
+        callers = [] if torch.compiler.is_compiling() else [*self._callers()]
+        for head in (*callers, *self._head):
+            if hasattr(head, 'bbox_coder') and any(module is self for module in head.modules()):
+                if callers:
+                    self._head = [head]
+                return _coding_of(head)
+        means, stds = self._given
+        if stds is None:
+            raise UserError("ShapeBiasedSmoothL1Loss finds no head with a bbox_coder; give it the coder's target_stds")
+        return means, stds
+
+    def _callers(self) -> Iterator[nn.Module]:
+        """The other modules whose methods are running, the innermost first."""
+        frame = inspect.currentframe()
+        while frame is not None:
+            if frame.f_code.co_varnames[:1] == ('self',):
+                caller = frame.f_locals.get('self')
+                if isinstance(caller, nn.Module) and caller is not self:
+                    yield caller
+            frame = frame.f_back
 
 
-def _adopt_coder(head: Any, name: str, loss: nn.Module | None) -> None:
-    if isinstance(loss, ShapeBiasedSmoothL1Loss) and hasattr(head, 'bbox_coder'):
-        if getattr(head, 'reg_decoded_bbox', False) or not hasattr(head.bbox_coder, 'stds'):
-            raise UserError('ShapeBiasedSmoothL1Loss needs DeltaXYWHBBoxCoder and reg_decoded_bbox=False')
-        loss.target_means, loss.target_stds = head.bbox_coder.means, head.bbox_coder.stds
-
-
-# Heads tell their losses nothing of their coder, and this loss must be right in MMDetection's heads too.
-nn.modules.module.register_module_module_registration_hook(_adopt_coder)
+def _coding_of(head: Any) -> tuple[Sequence[float], Sequence[float]]:
+    if getattr(head, 'reg_decoded_bbox', False) or not hasattr(head.bbox_coder, 'stds'):
+        raise UserError('ShapeBiasedSmoothL1Loss needs DeltaXYWHBBoxCoder and reg_decoded_bbox=False')
+    return head.bbox_coder.means, head.bbox_coder.stds
