@@ -1,4 +1,4 @@
-"""Poolings as one would write them on PyTorch's own operators, for one image. `tests.ops.literal` has the others."""
+"""Poolings as one would write them on PyTorch's own operators, for one image. `devtools.literal` has the others."""
 
 import importlib.util
 from typing import Any

@@ -36,7 +36,7 @@ def _xml(year, name, objects):
     """VOC counts pixels from 1, and a box includes its last pixel."""
     parts = [
         f'<folder>VOC{year}</folder><filename>{name}.jpg</filename>',
-        f'<source><database>The VOC{year} Database</database></source>',
+        f'<source><annotation>PASCAL VOC{year}</annotation></source>',
         f'<size><width>{WIDTH}</width><height>{HEIGHT}</height></size>',
     ]
     for label, (x1, y1, x2, y2) in objects:

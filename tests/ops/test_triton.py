@@ -211,12 +211,14 @@ def test_soft_nms_equals_a_plain_loop(method, count, floor):
     assert_close(decayed.tolist(), list(expected.values()))
 
 
-def test_the_device_tests_need_only_pytorch_torchvision_and_triton():
+def test_the_programs_of_make_gpu_need_only_pytorch_torchvision_and_triton():
     absent = 'numba', 'pytest', 'hypothesis', 'mmdet', 'mmcv', 'mmengine'
-    code = f'import sys, unittest; sys.modules.update(dict.fromkeys({absent})); import benchmarks.operators; '
-    code += "unittest.main('tests.ops.test_device', argv=['', '-k', 'nms'])"
-    done = in_the_checkout('-c', code)
+    code = f'import runpy, sys; sys.modules.update(dict.fromkeys({absent})); '
+    code += "runpy.run_module(sys.argv.pop(1), run_name='__main__')"
+    done = in_the_checkout('-c', code, 'unittest', 'tests.ops.test_device', '-k', 'nms')
     assert done.returncode == 0 and 'Ran 1 test' in done.stderr, done.stderr[-3000:]
+    done = in_the_checkout('-c', code, 'benchmarks.operators', '--help')
+    assert done.returncode == 0 and '--sweep' in done.stdout, done.stderr[-3000:]
 
 
 @pytest.mark.parametrize('architecture', [80, 90])
