@@ -5,4 +5,4 @@ _base_ = [
     '../_base_/runtime.py',
 ]
 
-model = dict(train_cfg=dict(rcnn=dict(sampler=dict(type='OHEMSampler'))))
+model = dict(type='FasterRCNN', train_cfg=dict(rcnn=dict(sampler=dict(type='OHEMSampler'))))

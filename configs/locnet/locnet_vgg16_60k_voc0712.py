@@ -5,4 +5,4 @@ _base_ = [
     '../_base_/runtime.py',
 ]
 
-model = dict(roi_head=dict(type='LocNetRoIHead', bbox_head=dict(with_reg=False)))
+model = dict(type='FasterRCNN', roi_head=dict(type='LocNetRoIHead', bbox_head=dict(with_reg=False)))

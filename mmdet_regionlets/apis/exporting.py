@@ -3,9 +3,9 @@ from pathlib import Path
 from typing import Any
 
 from .. import run_folder
+from ..deployment.detector import ExportedDetector
 from ..deployment.graph import build_graph
 from ..deployment.preprocessing import Preprocessing
-from ..deployment.two_stage import TwoStage
 from ..errors import UserError
 from ..paths import StrPath, replacing
 from .prediction import Predictor, check_score
@@ -29,7 +29,7 @@ def export(
         raise UserError(f'{path} exists; name it with --out to replace it')
     options = {**(cfg_options or {}), 'channels_last': False, 'fuse_layers': False}
     predictor = Predictor(weights, config=config, zoo=zoo, device='cpu', cfg_options=options)
-    detector = TwoStage(predictor.model, min_score)
+    detector = ExportedDetector(predictor.model, min_score)
     preprocessing = Preprocessing(predictor.pipeline.transforms, predictor.model.data_preprocessor)
     path.parent.mkdir(parents=True, exist_ok=True)
     content = build_graph(preprocessing, detector, predictor.classes).SerializeToString()

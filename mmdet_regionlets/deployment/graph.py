@@ -12,15 +12,15 @@ from onnxscript import opset18
 from torch.export import Dim
 
 from ..ops.backends import references_only
+from .detector import ExportedDetector
 from .preprocessing import Preprocessing
-from .two_stage import TwoStage
 
 _JOINTS = ['batch', 'size', 'original']
 OUTPUTS = ['boxes', 'scores', 'labels']
 
 
 def _suppress(boxes: Any, scores: Any, threshold: float, most: int) -> Any:
-    """`two_stage.suppress`. ONNX's batch is its groups."""
+    """`ops.nms.suppress`. ONNX's batch is its groups."""
     op: Any = opset18  # It types a constant as a union of all dtypes.
     axis, grouped = op.Constant(value_ints=[1]), op.Unsqueeze(scores, op.Constant(value_ints=[1]))
     limits = op.Constant(value_ints=[most]), op.Constant(value_floats=[threshold]), op.Constant(value_floats=[-0.5])
@@ -29,13 +29,21 @@ def _suppress(boxes: Any, scores: Any, threshold: float, most: int) -> Any:
     return op.Squeeze(op.ScatterND(dropped, kept, op.GatherND(grouped, kept)), axis)
 
 
+def _stable_sort(values: Any, stable: bool = True, dim: int = -1, descending: bool = False) -> Any:
+    """ONNX's TopK keeps ties in their order."""
+    op: Any = opset18
+    length = op.Gather(op.Shape(values), op.Constant(value_ints=[dim]))
+    return op.TopK(values, length, axis=dim, largest=descending)
+
+
 def _trace(module: torch.nn.Module, example: tuple, axes: tuple, inputs: list[str], outputs: list[str]) -> Any:
     logging.getLogger('torch.onnx').setLevel(logging.ERROR)
+    translations = {torch.ops.mmdet_regionlets.suppress.default: _suppress, torch.ops.aten.sort.stable: _stable_sort}
     with torch.no_grad(), references_only(), warnings.catch_warnings():
         warnings.simplefilter('ignore')
         program: Any = torch.onnx.export(
             module.eval(), example, dynamic_shapes=axes, input_names=inputs, output_names=outputs, opset_version=18,
-            custom_translation_table={torch.ops.mmdet_regionlets.suppress.default: _suppress}, verbose=False,
+            custom_translation_table=translations, verbose=False,
         )  # fmt: skip
     model = program.model_proto
     graph = model.graph
@@ -45,7 +53,7 @@ def _trace(module: torch.nn.Module, example: tuple, axes: tuple, inputs: list[st
     return model
 
 
-def build_graph(preprocessing: Preprocessing, detector: TwoStage, classes: list[str]) -> onnx.ModelProto:
+def build_graph(preprocessing: Preprocessing, detector: ExportedDetector, classes: list[str]) -> onnx.ModelProto:
     image, step = torch.zeros(377, 523, 3, dtype=torch.uint8), preprocessing.preprocessor.pad_size_divisor
     first = _trace(preprocessing, (image,), ({0: 'height', 1: 'width'},), ['rgb'], _JOINTS)
     example = torch.zeros(1, 3, step * -(-350 // step), step * -(-470 // step)), torch.ones(2), torch.ones(2)

@@ -7,6 +7,7 @@ from .bbox_heads.multi_kernel import MultiKernelBBoxHead
 from .bbox_heads.trunk_head import TrunkBBoxHead
 from .bbox_heads.trunks import FCTrunk, ResNetStageTrunk
 from .dense_heads.last_map_rpn import LastMapRPNHead
+from .detectors.fixed_shape import FixedShapeFasterRCNN
 from .layers.deformable_conv import DeformableConv
 from .losses.shape_biased import ShapeBiasedSmoothL1Loss
 from .necks.dilated import DilatedStageNeck
@@ -27,6 +28,7 @@ __all__ = [
     'DilatedStageNeck',
     'FCTrunk',
     'FittedAnchorGenerator',
+    'FixedShapeFasterRCNN',
     'GaussianBankRoIExtractor',
     'GaussianRoIExtractor',
     'LastMapRPNHead',

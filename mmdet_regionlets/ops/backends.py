@@ -81,7 +81,7 @@ def constant(values: Any, like: Tensor) -> Tensor:
 def table(values: Callable[..., Any]) -> Callable[..., Tensor]:
     """Turns ``values(*settings)`` into ``f(*settings, like)``: a `constant` that is made once. Never write to it."""
 
-    @functools.lru_cache(64)
+    @functools.cache  # Never freed, since a CUDA graph may read it.
     def kept(settings: tuple, dtype: torch.dtype, device: torch.device) -> Tensor:
         with torch.inference_mode(False):
             return torch.tensor(values(*settings), dtype=dtype, device=device)  # Waits, so any stream may read it.

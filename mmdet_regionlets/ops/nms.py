@@ -1,6 +1,7 @@
-"""Non-maximum suppression of ``(N, 4)`` boxes by their ``(N,)`` scores.
+"""Non-maximum suppression.
 
-The length of the result depends on the boxes, so on a GPU these wait for the device.
+`nms` and `soft_nms` take ``(N, 4)`` boxes and list the survivors, so on a GPU they wait for the device. `suppress` and
+`soft_suppress` take ``(G, N, 4)`` boxes in ``G`` groups and give their scores back, and never wait.
 """
 
 import torch
@@ -13,9 +14,10 @@ from .dispatch import operator
 SOFT_METHODS = ('naive', 'linear', 'gaussian')
 
 
-def _prepare(boxes: Tensor, scores: Tensor) -> tuple[Tensor, Tensor]:
-    if scores.ndim != 1 or boxes.shape != (scores.shape[0], 4):
-        raise ValueError(f'boxes must be (N, 4) and scores (N,), not {tuple(boxes.shape)} and {tuple(scores.shape)}')
+def _prepare(boxes: Tensor, scores: Tensor, axes: int = 1) -> tuple[Tensor, Tensor]:
+    if scores.ndim != axes or boxes.shape != (*scores.shape, 4):
+        expected = '(N, 4) and scores (N,)' if axes == 1 else '(G, N, 4) and scores (G, N)'
+        raise ValueError(f'boxes must be {expected}, not {tuple(boxes.shape)} and {tuple(scores.shape)}')
     dtype = torch.promote_types(boxes.dtype, torch.float32)
     return boxes.detach().to(dtype), scores.detach().to(dtype)
 
@@ -34,21 +36,68 @@ def soft_nms(
     return keep.to(boxes.device), decayed.to(boxes.device)
 
 
+def suppress(boxes: Tensor, scores: Tensor, iou_threshold: float, most: int) -> Tensor:
+    """``scores`` ``(G, N)``, with -1 for all but each group's ``most`` best survivors. A negative score is no box."""
+    return _suppress(*_prepare(boxes, scores, 2), float(iou_threshold), most)
+
+
+def soft_suppress(
+    boxes: Tensor, scores: Tensor, iou_threshold: float, most: int, sigma: float, min_score: float, method: str
+) -> Tensor:
+    """`suppress` by soft-NMS: the survivors' scores are decayed."""
+    inputs = (tensor if backend(boxes) else tensor.cpu() for tensor in _prepare(boxes, scores, 2))
+    return _soft_suppress(*inputs, iou_threshold, most, sigma, min_score, SOFT_METHODS.index(method)).to(boxes.device)
+
+
 @operator('nms')
 def _nms(boxes: Tensor, scores: Tensor, threshold: float) -> Tensor:
     order = scores.argsort(descending=True, stable=True)
     return kernels('nms', boxes).survivors(boxes.contiguous(), order, threshold) if order.numel() else order
 
 
+@operator('suppress')
+def _suppress(boxes: Tensor, scores: Tensor, threshold: float, most: int) -> Tensor:
+    if backend(boxes) and scores.numel():
+        return kernels('nms', boxes).suppress(boxes.contiguous(), scores.contiguous(), threshold, most)
+    groups, places = torch.where(scores >= 0)
+    keep = torchvision.ops.batched_nms(boxes[groups, places], scores[groups, places], groups, threshold)
+    out = scores.new_full(scores.shape, -1)
+    out[groups[keep], places[keep]] = scores[groups[keep], places[keep]]
+    return out.scatter_(1, out.argsort(dim=1, descending=True, stable=True)[:, most:], -1)
+
+
+def _decayed(boxes: Tensor, scores: Tensor, present: Tensor, most: int, *settings: float) -> tuple[Tensor, Tensor]:
+    """Each box's place among its group's survivors, or a negative number, and its decayed score."""
+    places = present.to(torch.int32, memory_format=torch.contiguous_format) - 2
+    decayed = scores.clone(memory_format=torch.contiguous_format)
+    if scores.numel():
+        kernels('nms', boxes).decay(boxes.contiguous(), decayed, places, most, *settings)
+    return places, decayed
+
+
 @operator('soft_nms')
 def _soft_nms(
     boxes: Tensor, scores: Tensor, threshold: float, sigma: float, floor: float, method: int
 ) -> tuple[Tensor, Tensor]:
-    decayed = scores.clone(memory_format=torch.contiguous_format)
-    if not len(scores):
-        return decayed.long(), decayed
-    keep = kernels('nms', boxes).soft_survivors(boxes.contiguous(), decayed, threshold, sigma, floor, method)
-    return keep, decayed[keep]
+    everything = torch.ones_like(scores[None], dtype=torch.bool)
+    places, decayed = _decayed(boxes[None], scores[None], everything, len(scores), threshold, sigma, floor, method)
+    places, order = places[0].sort()
+    keep = order[places >= 0]
+    return keep, decayed[0, keep]
+
+
+@operator('soft_suppress')
+def _soft_suppress(
+    boxes: Tensor, scores: Tensor, threshold: float, most: int, sigma: float, floor: float, method: int
+) -> Tensor:
+    places, decayed = _decayed(boxes, scores, scores >= 0, most, threshold, sigma, floor, method)
+    return torch.where(places >= 0, decayed, -1)
+
+
+@_suppress.op.register_fake
+@_soft_suppress.op.register_fake
+def _scores(boxes: Tensor, scores: Tensor, *_: object) -> Tensor:
+    return scores.new_empty(scores.shape)
 
 
 @_nms.op.register_fake

@@ -1,3 +1,4 @@
+import importlib.util
 import math
 
 import pytest
@@ -8,6 +9,8 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 from mmdet_regionlets import ops
+from mmdet_regionlets.ops import backends
+from mmdet_regionlets.ops.nms import soft_suppress, suppress
 
 from .cases import random_rois
 
@@ -41,3 +44,48 @@ def test_soft_nms_equals_a_plain_loop(method):
     keep, decayed = ops.soft_nms(boxes, scores, 0.3, 0.5, 0.05, method)
     assert keep.tolist() == list(expected)
     assert_close(decayed.tolist(), list(expected.values()))
+
+
+GROUPS = st.sampled_from([1, 40, 130]), st.sampled_from([1, 7, 999]), st.integers(0, 999)
+
+
+def random_groups(size, seed):
+    """Three groups: one with every box, one with about half, and one with none."""
+    torch.manual_seed(seed)
+    boxes, scores = random_rois(3 * size, 1, 20, 12)[:, 1:].view(3, size, 4), torch.rand(3, size).double()
+    scores[1, torch.rand(size) < 0.5], scores[2], scores[1, 0] = -0.5, -1, math.nan
+    return boxes, scores
+
+
+def suppressed_by_loops(boxes, scores, most, method=None):
+    expected = torch.full_like(scores, -1)
+    for group, own in enumerate(scores):
+        (present,) = torch.where(own >= 0)
+        if method:
+            kept = soft_nms_by_loops(boxes[group, present], own[present], method, 0.05)
+        else:
+            kept = {i: own[present[i]] for i in torchvision.ops.nms(boxes[group, present], own[present], 0.3).tolist()}
+        for index in list(kept)[:most]:
+            expected[group, present[index]] = kept[index]
+    return expected
+
+
+@given(*GROUPS, st.sampled_from(['cpu', 'cuda', None]))
+def test_groups_are_suppressed_apart(size, most, seed, kernels):
+    boxes, scores = random_groups(size, seed)
+    device = 'cuda' if kernels == 'cuda' and torch.cuda.is_available() else 'cpu'
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(backends.BACKENDS, device, kernels if importlib.util.find_spec('triton') else None)
+        found = suppress(boxes.to(device), scores.to(device), 0.3, most)
+    assert torch.equal(found.cpu(), suppressed_by_loops(boxes, scores, most))
+
+
+@pytest.mark.parametrize('kernels', ['cpu', 'cuda'])
+@pytest.mark.parametrize(('method', 'most'), [('linear', 99), ('gaussian', 4)])
+def test_groups_are_softly_suppressed_apart(method, most, kernels, monkeypatch):
+    pytest.importorskip({'cpu': 'numba', 'cuda': 'triton'}[kernels])
+    boxes, scores = random_groups(25, 0)
+    device = 'cuda' if kernels == 'cuda' and torch.cuda.is_available() else 'cpu'
+    monkeypatch.setitem(backends.BACKENDS, device, kernels)
+    found = soft_suppress(boxes.to(device), scores.to(device), 0.3, most, 0.5, 0.05, method)
+    assert_close(found.cpu(), suppressed_by_loops(boxes, scores, most, method))

@@ -15,8 +15,8 @@ from mmdet.models import DetDataPreprocessor
 import mmdet_regionlets
 from mmdet_regionlets import Predictor, UserError
 from mmdet_regionlets.cli import main
+from mmdet_regionlets.deployment.detector import ExportedDetector
 from mmdet_regionlets.deployment.preprocessing import Preprocessing
-from mmdet_regionlets.deployment.two_stage import TwoStage
 from mmdet_regionlets.engine.checkpoints import read_checkpoint, write_checkpoint
 
 from ..support import CHECKOUT, build, command, shake, without_pretrained, zoo_config
@@ -112,4 +112,4 @@ def test_preprocessing_gives_the_pipelines_pixels(height, width, scale, keep_rat
 )
 def test_what_onnx_cannot_hold_is_named(name, cause):
     with torch.device('meta'), pytest.raises(UserError, match=cause):
-        TwoStage(build(**without_pretrained(zoo_config(name).model)), 0.3)
+        ExportedDetector(build(**without_pretrained(zoo_config(name).model)), 0.3)

@@ -1,6 +1,6 @@
 # What the two-stage detectors share. Children add the backbone, the anchors and the extractor.
 model = dict(
-    type='FasterRCNN',
+    type='FixedShapeFasterRCNN',
     data_preprocessor=dict(
         type='DetDataPreprocessor',
         mean=[123.675, 116.28, 103.53],

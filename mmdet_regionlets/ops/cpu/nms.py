@@ -1,6 +1,7 @@
 """Greedy suppression. Meaning is in ``ops/nms.py``."""
 
 import math
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,13 +19,16 @@ def _overlap(low: object, high: object, start: float, end: float) -> object:
 
 
 @kernel
-def _greedy(boxes: ndarray, threshold: float) -> ndarray:
-    """Which of ``boxes``, best first, survive. Each is tested against the survivors so far."""
-    room = len(boxes) + LANES - len(boxes) % LANES
+def _greedy(boxes: ndarray, order: ndarray, threshold: float, most: int) -> ndarray:
+    """The first ``most`` survivors of the boxes in ``order``. Each is tested against the survivors so far."""
+    most = min(most, len(order))
+    room = most + LANES - most % LANES
     kept = scratch(5 * room, boxes).reshape(5, room)  # Unused slots are empty boxes, which overlap nothing.
-    survives = np.zeros(len(boxes), np.bool_)
+    found = np.empty(most, np.int64)
     count = 0
-    for i in range(len(boxes)):
+    for i in order:
+        if count == most:
+            break
         x1, y1, x2, y2 = boxes[i, 0], boxes[i, 1], boxes[i, 2], boxes[i, 3]
         area = (x2 - x1) * (y2 - y1)
         for at in range(0, count, LANES):
@@ -35,24 +39,39 @@ def _greedy(boxes: ndarray, threshold: float) -> ndarray:
                 break
         else:
             kept[0, count], kept[1, count], kept[2, count], kept[3, count], kept[4, count] = x1, y1, x2, y2, area
-            survives[i] = True
+            found[count] = i
             count += 1
-    return survives
+    return found[:count]
 
 
 @kernel
-def _soft(boxes: ndarray, scores: ndarray, threshold: float, sigma: float, floor: float, method: int) -> ndarray:
-    """The survivors' indices, best first. ``scores`` is decayed in place."""
-    order = np.arange(len(boxes))
+def _greedy_groups(boxes: ndarray, scores: ndarray, threshold: float, most: int) -> ndarray:
+    out = np.full_like(scores, -1)
+    for group in range(len(scores)):
+        present = np.flatnonzero(scores[group] >= 0)
+        order = present[np.argsort(-scores[group][present], kind='mergesort')]
+        for i in _greedy(boxes[group], order, threshold, most):
+            out[group, i] = scores[group, i]
+    return out
+
+
+@kernel
+def _soft(
+    boxes: ndarray, scores: ndarray, places: ndarray, most: int,
+    threshold: float, sigma: float, floor: float, method: int,
+) -> None:  # fmt: skip
+    """One group of `decay`."""
+    order = np.flatnonzero(places == -1)
     areas = (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])
     done, end = 0, len(order)
-    while done < end:
+    while done < min(end, most):
         top = done
         for n in range(done + 1, end):
             if scores[order[n]] > scores[order[top]]:
                 top = n
         order[done], order[top] = order[top], order[done]
         best = order[done]
+        places[best] = done
         done += 1
         left = done
         for i in order[done:end]:
@@ -68,13 +87,17 @@ def _soft(boxes: ndarray, scores: ndarray, threshold: float, sigma: float, floor
                 order[left] = i
                 left += 1
         end = left
-    return order[:end]
 
 
 def survivors(boxes: Tensor, order: Tensor, threshold: float) -> Tensor:
-    indices = order.numpy()
-    return torch.from_numpy(indices[_greedy(boxes.numpy().take(indices, 0), threshold)])
+    return torch.from_numpy(_greedy(boxes.numpy(), order.numpy(), threshold, len(order)))
 
 
-def soft_survivors(boxes: Tensor, scores: Tensor, threshold: float, sigma: float, floor: float, method: int) -> Tensor:
-    return torch.from_numpy(_soft(boxes.numpy(), scores.numpy(), threshold, sigma, floor, method))
+def suppress(boxes: Tensor, scores: Tensor, threshold: float, most: int) -> Tensor:
+    return torch.from_numpy(_greedy_groups(boxes.numpy(), scores.numpy(), threshold, most))
+
+
+def decay(boxes: Tensor, scores: Tensor, places: Tensor, most: int, *settings: Any) -> None:
+    """In place. The boxes whose ``places`` are -1 take part, and survivors get their places there."""
+    for group in zip(boxes.numpy(), scores.numpy(), places.numpy(), strict=True):
+        _soft(*group, most, *settings)

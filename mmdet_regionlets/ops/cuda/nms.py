@@ -1,7 +1,7 @@
 """Greedy suppression. Meaning is in ``ops/nms.py``.
 
-One kernel notes, as a bit for each pair, which better boxes overlap each box. A single program then
-settles 512 boxes at a time.
+One kernel notes, as a bit for each pair, which better boxes overlap each box. A single program for each
+group then settles 512 boxes at a time.
 """
 
 import torch
@@ -36,11 +36,16 @@ def _overlap(a: tl.tuple, b: tl.tuple) -> tl.tensor:
     return tl.where(shared > 0, launch.divide(tl.where(shared > 0, shared, 1), tl.where(shared > 0, union, 1)), 0)
 
 
-@triton.jit(do_not_specialize=['count'])
-def _note_rivals(boxes: tl.tensor, order: tl.tensor, threshold: tl.tensor, count: tl.tensor, rivals: tl.tensor) -> None:
-    """``rivals`` is (words, boxes), and is written where a word holds a box that is not worse."""
-    start, word = tl.program_id(0) * _OWN, tl.program_id(1)
-    if word * _WORD < start + _OWN:
+@triton.jit(do_not_specialize=['size'])
+def _note_rivals(
+    boxes: tl.tensor, order: tl.tensor, counts: tl.tensor, threshold: tl.tensor, size: tl.tensor, rivals: tl.tensor
+) -> None:
+    """A group has ``size`` slots, of which the first ``counts`` in ``order`` hold boxes. Its ``rivals`` are
+    (words, slots), and are written where a word holds a box that is not worse."""
+    group, start, word = tl.program_id(0).to(tl.int64), tl.program_id(1) * _OWN, tl.program_id(2)
+    count = tl.load(counts + group).to(tl.int32)
+    boxes, order, rivals = boxes + 4 * group * size, order + group * size, rivals + group * tl.cdiv(size, _WORD) * size
+    if (word * _WORD < start + _OWN) & (start < count):
         own = start + tl.arange(0, _OWN)[None, :]
         box, bits = _ranked(boxes, order, own, count), tl.zeros((1, _OWN), tl.int64)
         for part in range(0, _WORD, 16):
@@ -48,7 +53,7 @@ def _note_rivals(boxes: tl.tensor, order: tl.tensor, threshold: tl.tensor, count
             other = word * _WORD + part + bit
             beaten = (_overlap(box, _ranked(boxes, order, other, count)) > tl.load(threshold)) & (other < own)
             bits |= tl.sum(beaten.to(tl.int32) << bit, 0, keep_dims=True).to(tl.int64) << part
-        tl.store(rivals + word.to(tl.int64) * count + own, bits, own < count)
+        tl.store(rivals + word.to(tl.int64) * size + own, bits, own < count)
 
 
 @triton.jit
@@ -61,16 +66,23 @@ def _packed(alive: tl.tensor) -> tl.tensor:
     return tl.sum(alive.to(tl.int64).reshape(_WORDS, _WORD) << tl.arange(0, _WORD)[None, :].to(tl.int64), 1)
 
 
-@triton.jit(do_not_specialize=['count'])
-def _settle(rivals: tl.tensor, order: tl.tensor, count: tl.tensor, kept: tl.tensor, survivors: tl.tensor) -> None:
-    """``survivors`` gets their indices, and their number at ``count``."""
-    found, words = count * 0, tl.arange(0, _WORDS).to(tl.int64)
-    for start in range(0, count, _WORDS * _WORD):
+@triton.jit(do_not_specialize=['size', 'most'])
+def _settle(
+    rivals: tl.tensor, order: tl.tensor, counts: tl.tensor, size: tl.tensor, most: tl.tensor, kept: tl.tensor,
+    survives: tl.tensor,
+) -> None:  # fmt: skip
+    """Marks each group's first ``most`` survivors in ``survives``. ``kept`` is room for a bit a box."""
+    group, words = tl.program_id(0).to(tl.int64), tl.arange(0, _WORDS).to(tl.int64)
+    count = tl.load(counts + group).to(tl.int32)
+    order, survives = order + group * size, survives + group * size
+    rivals, kept = rivals + group * tl.cdiv(size, _WORD) * size, kept + group * (tl.cdiv(size, _WORD) + _WORDS)
+    found, start = count * 0, count * 0
+    while (start < count) & (found < most):
         own, word = start + tl.arange(0, _WORDS * _WORD), words + start // _WORD
         written = (own[None, :] < count) & (word[:, None] * _WORD <= own[None, :])
-        near, free = tl.load(rivals + word[:, None] * count + own[None, :], written, 0), own < count
+        near, free = tl.load(rivals + word[:, None] * size + own[None, :], written, 0), own < count
         for first in range(0, start // _WORD, _WORDS):
-            far = tl.load(rivals + (first + words)[:, None] * count + own[None, :], own[None, :] < count, 0)
+            far = tl.load(rivals + (first + words)[:, None] * size + own[None, :], own[None, :] < count, 0)
             free &= ~_beaten(far, tl.load(kept + first + words))
         # A box depends only on better ones, so repeating the rule reaches the greedy result.
         now, changes = _packed(free), count * 0 + 1
@@ -79,26 +91,23 @@ def _settle(rivals: tl.tensor, order: tl.tensor, count: tl.tensor, kept: tl.tens
             now, changes = following, tl.sum((following != now).to(tl.int32))
         alive = free & ~_beaten(near, now)
         tl.store(kept + word, now)
-        tl.store(survivors + found + tl.cumsum(alive.to(tl.int32)) - 1, tl.load(order + own, alive, 0), alive)
-        found += tl.sum(alive.to(tl.int32))
+        wanted = alive & (found + tl.cumsum(alive.to(tl.int32)) <= most)
+        tl.store(survives + tl.load(order + own, wanted, 0), 1, wanted)
+        found, start = found + tl.sum(alive.to(tl.int32)), start + _WORDS * _WORD
         tl.debug_barrier()
-    tl.store(survivors + count, found)
 
 
-@triton.jit(do_not_specialize=['count'])
+@triton.jit(do_not_specialize=['count', 'most'])
 def _decay(
-    boxes: tl.tensor,
-    scores: tl.tensor,
-    settings: tl.tensor,
-    count: tl.tensor,
-    best: tl.tensor,
-    ranks: tl.tensor,
-    METHOD: tl.constexpr,
-) -> None:
-    """``ranks`` is -1 for a box that waits, -2 for one that is dropped, and else its place."""
+    boxes: tl.tensor, scores: tl.tensor, settings: tl.tensor, count: tl.tensor, most: tl.tensor, best: tl.tensor,
+    ranks: tl.tensor, METHOD: tl.constexpr,
+) -> None:  # fmt: skip
+    """One program a group. ``ranks`` is -1 for a box that waits, -2 for one that is dropped, and else its place."""
+    group = tl.program_id(0).to(tl.int64)
+    boxes, scores, ranks = boxes + 4 * group * count, scores + group * count, ranks + group * count
     threshold, sigma, floor = tl.load(settings), tl.load(settings + 1), tl.load(settings + 2)
-    chosen, place = tl.load(best).to(tl.int32), count * 0
-    while chosen >= 0:
+    chosen, place = tl.load(best + group).to(tl.int32), count * 0
+    while (chosen >= 0) & (place < most):
         top, following = floor - float('inf'), count * 0 - 1
         for start in range(0, count, _SPAN):
             index = start + tl.arange(0, _SPAN)
@@ -119,24 +128,34 @@ def _decay(
         tl.debug_barrier()
 
 
+def _survives(boxes: Tensor, order: Tensor, counts: Tensor, threshold: float, most: int) -> Tensor:
+    """``(G, N)`` bool. ``order`` lists each group's boxes, best first, and its first ``counts`` take part."""
+    groups, size = order.shape
+    words = launch.blocks(size, _WORD.value)
+    rivals, kept = order.new_empty(groups, words, size), order.new_empty(groups, words + _WORDS.value)
+    survives = torch.zeros_like(order, dtype=torch.uint8)
+    grid, limit = (groups, launch.blocks(size, _OWN.value), words), numbers(threshold, boxes)
+    launch.run(_note_rivals, grid, boxes, order, counts, limit, size, rivals, enable_fp_fusion=False)
+    launch.run(_settle, (groups,), rivals, order, counts, size, min(most, size), kept, survives, num_warps=16)
+    return survives.view(torch.bool)
+
+
 def survivors(boxes: Tensor, order: Tensor, threshold: float) -> Tensor:
-    count = boxes.shape[0]
-    words = launch.blocks(count, _WORD.value)
-    rivals, kept, indices = (
-        order.new_empty(words, count),
-        order.new_empty(words + _WORDS.value),
-        order.new_empty(count + 1),
-    )
-    grid, limit = (launch.blocks(count, _OWN.value), words), numbers(threshold, boxes)
-    launch.run(_note_rivals, grid, boxes, order, limit, count, rivals, enable_fp_fusion=False)
-    launch.run(_settle, (1,), rivals, order, count, kept, indices, num_warps=16)
-    return indices[: int(indices[count])]
+    count = len(order)
+    return order[_survives(boxes, order[None], order.new_full((1,), count), threshold, count)[0, order]]
 
 
-def soft_survivors(boxes: Tensor, scores: Tensor, threshold: float, sigma: float, floor: float, method: int) -> Tensor:
-    ranks, settings = torch.full_like(scores, -1, dtype=torch.int32), numbers(threshold, sigma, floor, boxes)
-    launch.run(
-        _decay, (1,), boxes, scores, settings, len(boxes), scores.argmax(), ranks, method, enable_fp_fusion=False
-    )
-    ranks, order = ranks.sort()
-    return order[ranks >= 0]
+def suppress(boxes: Tensor, scores: Tensor, threshold: float, most: int) -> Tensor:
+    present = scores >= 0
+    order = torch.where(present, scores, -1).argsort(dim=1, descending=True, stable=True)
+    return torch.where(_survives(boxes, order, present.sum(1), threshold, most), scores, -1)
+
+
+def decay(
+    boxes: Tensor, scores: Tensor, places: Tensor, most: int, threshold: float, sigma: float, floor: float, method: int
+) -> None:
+    """In place. The boxes whose ``places`` are -1 take part, and survivors get their places there."""
+    (groups, count), waiting = scores.shape, places == -1
+    best = torch.where(waiting.any(1), torch.where(waiting, scores, -torch.inf).argmax(1), -1)
+    settings = numbers(threshold, sigma, floor, boxes)
+    launch.run(_decay, (groups,), boxes, scores, settings, count, most, best, places, method, enable_fp_fusion=False)

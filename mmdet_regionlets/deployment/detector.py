@@ -1,0 +1,46 @@
+"""A detector's prediction for one image, as a module that ONNX can trace."""
+
+from typing import Any
+
+import torch
+from mmdet.models import FasterRCNN
+from torch import Tensor, nn
+
+from ..detection import two_stage
+from ..detection.box_stage import BoxTesting
+from ..detection.structures import Frames
+from ..errors import UserError
+from ..models import FixedShapeFasterRCNN
+from ..models.detectors.networks import networks_of, replace_roi_align
+from ..models.detectors.rules import Unserved, testing_rules
+
+
+class ExportedDetector(nn.Module):
+    """From what `Preprocessing` gives to boxes in the original image, scores and labels, best first."""
+
+    def __init__(self, detector: Any, min_score: float) -> None:
+        super().__init__()
+        if not (type(detector) in (FasterRCNN, FixedShapeFasterRCNN) and detector.with_rpn and detector.with_roi_head):
+            raise UserError(f'export takes a Faster R-CNN, not this {type(detector).__name__}')
+        try:
+            self.rules = testing_rules(detector)
+        except Unserved as part:
+            raise UserError(f'export takes what FixedShapeFasterRCNN serves, and not {part}') from part
+        assert isinstance(self.rules.boxes, BoxTesting)
+        if self.rules.boxes.suppression.decay:
+            raise UserError(
+                'ONNX has plain NMS alone; pass --cfg-options model.test_cfg.rcnn.nms._delete_=True '
+                'model.test_cfg.rcnn.nms.iou_threshold=0.3'
+            )
+        replace_roi_align(detector.roi_head)
+        for module in detector.modules():
+            if type(module).__module__.startswith('mmcv.ops'):
+                raise UserError(f"mmcv's {type(module).__name__} has no ONNX form; use this package's module for it")
+        self.detector, self.min_score = detector, min_score
+
+    def forward(self, batch: Tensor, size: Tensor, original: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        frames = Frames(size[None], size[None], (original / size)[None])
+        found = two_stage.detect(networks_of(self.detector), self.rules, self.detector.extract_feat(batch), frames)
+        boxes, scores, labels = (each[0] for each in found)
+        (keep,) = torch.where(scores >= self.min_score)
+        return boxes[keep].clamp(min=0).minimum(original.repeat(2)), scores[keep], labels[keep]

@@ -1,0 +1,51 @@
+"""What goes into a detector's passes, and what comes out."""
+
+from typing import NamedTuple
+
+from torch import Tensor
+
+
+class Frames(NamedTuple):
+    """Where each image lies on the batch's canvas. All start at its top left corner."""
+
+    sizes: Tensor
+    """``(B, 2)``."""
+    padded: Tensor
+    """``(B, 2)``: the size that the image would be padded to alone. Anchors beyond it are not trained."""
+    to_original: Tensor
+    """``(B, 2)``: the factors in x and y that detections are multiplied by."""
+
+
+class Truth(NamedTuple):
+    boxes: Tensor
+    """``(B, G, 4)`` with ``G > 0``. An image's objects come first, and then zeros."""
+    labels: Tensor
+    """``(B, G)`` int64, and -1 where there is no object."""
+    crowds: Tensor
+    """``(B, any, 4)``: regions that are neither objects nor background, padded with zeros."""
+
+    @property
+    def valid(self) -> Tensor:
+        return self.labels >= 0
+
+
+class Proposals(NamedTuple):
+    boxes: Tensor
+    """``(B, R, 4)``."""
+    scores: Tensor
+    """``(B, R)``, and -1 where there is no proposal."""
+
+    @property
+    def valid(self) -> Tensor:
+        return self.scores >= 0
+
+
+class Detections(NamedTuple):
+    """Each image's detections, best first."""
+
+    boxes: Tensor
+    """``(B, K, 4)``."""
+    scores: Tensor
+    """``(B, K)``, and -1 after the last detection."""
+    labels: Tensor
+    """``(B, K)`` int64."""

@@ -1,0 +1,111 @@
+"""Faster R-CNN on the fixed-shape core of `detection`; see docs/detector.md."""
+
+import functools
+import logging
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from mmdet.models import FasterRCNN
+from mmdet.registry import MODELS
+from mmengine.logging import print_log
+from torch import Tensor
+
+from ...detection import two_stage
+from ...detection.structures import Detections, Frames, Proposals, Truth
+from ...detection.two_stage import Rules
+from ...runtime import graphs
+from ...runtime.snapshot import is_replayable
+from . import samples as padded
+from .networks import networks_of, replace_roi_align
+from .rules import Unserved, testing_rules, training_rules
+
+Inputs = Tensor | Sequence[Tensor]
+"""A batch of images, or the maps that the backbone gives for it."""
+
+
+@MODELS.register_module()
+class FixedShapeFasterRCNN(FasterRCNN):
+    """``FasterRCNN`` with the same settings, weights and results, whose passes never wait for the device.
+
+    A pass that the core cannot serve exactly takes MMDetection's path. With no ``roi_head`` it trains and runs its RPN
+    alone, and with no ``rpn_head`` it reads each sample's ``proposals``.
+
+    Args:
+        cuda_graphs: Whether its passes are replayed as CUDA graphs on a GPU.
+    """
+
+    def __init__(self, *args: Any, cuda_graphs: bool = True, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.cuda_graphs = cuda_graphs
+        self._reported: set[str] = set()
+        if self.with_roi_head:
+            replace_roi_align(self.roi_head)
+
+    def extract_feat(self, batch_inputs: Inputs) -> tuple[Tensor, ...]:
+        maps = self.backbone(batch_inputs) if isinstance(batch_inputs, Tensor) else tuple(batch_inputs)
+        return self.neck(maps) if self.with_neck else maps
+
+    def padded_loss(
+        self, rules: Rules, inputs: Inputs, frames: Frames, truth: Truth, proposals: Proposals | None = None
+    ) -> dict[str, Tensor]:
+        """The part of `loss` that is tensors alone."""
+        return two_stage.losses(networks_of(self), rules, self.extract_feat(inputs), frames, truth, proposals)
+
+    def padded_predict(
+        self, rules: Rules, inputs: Inputs, frames: Frames, proposals: Proposals | None = None
+    ) -> Detections:
+        """The part of `predict` that is tensors alone."""
+        return two_stage.detect(networks_of(self), rules, self.extract_feat(inputs), frames, proposals)
+
+    def loss(self, batch_inputs: Inputs, batch_data_samples: list[Any]) -> dict[str, Any]:
+        if (rules := self._rules(training_rules, 'Training')) is None:
+            return super().loss(batch_inputs, batch_data_samples)
+        like, few_shapes = _geometry_type(batch_inputs), self._may_replay(batch_inputs)
+        if few_shapes and isinstance(batch_inputs, Tensor):
+            value = getattr(self.data_preprocessor, 'pad_value', 0)
+            batch_inputs = padded.few_sizes(batch_inputs, value, getattr(self.data_preprocessor, 'pad_size_divisor', 1))
+        frames = padded.frames_of(batch_data_samples, False, *like)
+        truth = padded.truth_of(batch_data_samples, *like, few_shapes)
+        proposals = None if self.with_rpn else padded.proposals_of(batch_data_samples, *like, few_shapes)
+        return self._run(self.padded_loss, rules, (batch_inputs, frames, truth, proposals), few_shapes)
+
+    def predict(self, batch_inputs: Inputs, batch_data_samples: list[Any], rescale: bool = True) -> list[Any]:
+        if (rules := self._rules(testing_rules, 'Prediction')) is None:
+            return super().predict(batch_inputs, batch_data_samples, rescale)
+        like, proposals = _geometry_type(batch_inputs), None
+        replays = self._may_replay(batch_inputs) and not torch.is_grad_enabled()
+        if batch_data_samples[0].get('proposals') is not None:
+            proposals = padded.proposals_of(batch_data_samples, *like, replays)
+        frames = padded.frames_of(batch_data_samples, rescale, *like)
+        found = self._run(self.padded_predict, rules, (batch_inputs, frames, proposals), replays)
+        return self.add_pred_to_datasample(batch_data_samples, padded.instances_of(found))
+
+    def _rules(self, read: Callable[[Any], Rules], work: str) -> Rules | None:
+        """Read at each pass, so that a setting changed on the built model counts."""
+        try:
+            return read(self)
+        except Unserved as part:
+            message = f"{work} takes MMDetection's slower path, as FixedShapeFasterRCNN does not serve {part}"
+            if message not in self._reported:
+                self._reported.add(message)
+                print_log(message, 'current', logging.WARNING)
+            return None
+
+    def _may_replay(self, inputs: Inputs) -> bool:
+        return self.cuda_graphs and graphs.is_ordinary(_first(inputs)) and is_replayable(self)
+
+    def _run(self, function: Callable[..., Any], rules: Rules, arguments: tuple, replays: bool) -> Any:
+        if not replays:
+            return function(rules, *arguments)
+        parts = [name for name in self._modules if name != 'data_preprocessor']
+        return graphs.replayed(self, parts, functools.partial(function, rules), arguments, rules)
+
+
+def _first(inputs: Inputs) -> Tensor:
+    return inputs if isinstance(inputs, Tensor) else inputs[0]
+
+
+def _geometry_type(inputs: Inputs) -> tuple[torch.dtype, torch.device]:
+    first = _first(inputs)
+    return torch.promote_types(first.dtype, torch.float32), first.device

@@ -1,0 +1,70 @@
+"""The heads of a built Faster R-CNN, as the networks of `detection`."""
+
+import functools
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from mmcv.ops import RoIAlign
+from mmdet.models import RPNHead, SingleRoIExtractor, StandardRoIHead
+from torch import Tensor, nn
+
+from ...detection.anchors import neighbourhoods
+from ...detection.two_stage import Maps, Networks
+from ...runtime.snapshot import has_hooks, is_replayable
+from ..dense_heads.last_map_rpn import LastMapRPNHead
+from ..roi_extractors.roi_align import RoIAlignExtractor
+from ..roi_heads.decoupled import DecoupledRoIHead
+from ..roi_heads.two_pass import TwoPassRoIHead
+
+
+def networks_of(detector: Any) -> Networks:
+    rpn, head = detector.rpn_head if detector.with_rpn else None, detector.roi_head if detector.with_roi_head else None
+    return Networks(
+        score_anchors=rpn,
+        score_rois=functools.partial(_score_rois, head) if head is not None else None,
+        score_cells=functools.partial(_score_cells, rpn) if _is_plain_rpn(rpn) else None,
+        move_rois=head.first_deltas if isinstance(head, TwoPassRoIHead) else None,
+    )
+
+
+def _score_rois(roi_head: Any, maps: Maps, rois: Tensor) -> tuple[Tensor, Tensor]:
+    found = roi_head._bbox_forward(maps, rois)
+    return found['cls_score'], found['bbox_pred']
+
+
+def _is_plain_rpn(head: Any) -> bool:
+    """Whether it is the three convolutions that `_score_cells` knows, with nothing else expecting to see them run."""
+    if type(head) not in (RPNHead, LastMapRPNHead) or has_hooks(head):
+        return False
+    for layer, side in ((head.rpn_conv, 3), (head.rpn_cls, 1), (head.rpn_reg, 1)):
+        if not (isinstance(layer, nn.Conv2d) and is_replayable(layer) and layer.bias is not None) or has_hooks(layer):
+            return False
+        form = layer.kernel_size, layer.padding, layer.stride, layer.dilation, layer.groups, layer.padding_mode
+        if form != ((side, side), (side // 2, side // 2), (1, 1), (1, 1), 1, 'zeros'):
+            return False
+    return True
+
+
+def _at_one_cell(layer: nn.Conv2d, x: Tensor) -> Tensor:
+    # Views of the parameters, because autocast may have kept casts of them that pass on no gradient.
+    assert layer.bias is not None
+    return F.linear(x, layer.weight.permute(0, 2, 3, 1).flatten(1), layer.bias.view(-1))
+
+
+def _score_cells(head: Any, maps: Maps, cells: Tensor) -> tuple[Tensor, Tensor]:
+    patches = neighbourhoods(maps[-1:] if isinstance(head, LastMapRPNHead) else maps, cells)
+    hidden = torch.relu(_at_one_cell(head.rpn_conv, patches.flatten(2)))
+    return _at_one_cell(head.rpn_cls, hidden), _at_one_cell(head.rpn_reg, hidden)
+
+
+def replace_roi_align(roi_head: Any) -> None:
+    """Put this package's RoIAlign in the place of MMDetection's, which sorts the RoIs by level on the host."""
+    if type(roi_head) not in (StandardRoIHead, DecoupledRoIHead, TwoPassRoIHead) or roi_head.with_mask:
+        return
+    for name, stock in list(roi_head.named_children()):
+        if type(stock) is SingleRoIExtractor:
+            layer = stock.roi_layers[0]
+            if type(layer) is RoIAlign and layer.aligned and layer.pool_mode == 'avg':
+                settings = stock.out_channels, stock.featmap_strides, layer.output_size, layer.sampling_ratio
+                setattr(roi_head, name, RoIAlignExtractor(*settings, finest_scale=stock.finest_scale))
