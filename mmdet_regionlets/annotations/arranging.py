@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from ..paths import digest
 from .ledger import Ledger
 from .naming import meaning
-from .records import BadFile, Part, Record, class_key
+from .records import Part, Record, class_key
 from .splits import divide
 
 Splits = dict[str, list[Record]]
@@ -37,11 +37,7 @@ def _gather(parts: list[Part], records: dict[str, Record], root: str, ledger: Le
 
 
 def _hold_out(records: list[Record], root: str, ledger: Ledger) -> Splits:
-    try:
-        train, val, shares_scenes = divide(records)
-    except BadFile as error:
-        ledger.error('bad-file', root, str(error))
-        return {'train': records, 'val': []}
+    train, val, shares_scenes = divide(records, ledger)
     message = f'it has no validation split of its own, so {len(val)} of {len(records)} training images are held out'
     ledger.warn('held-out', root, message)
     if shares_scenes:

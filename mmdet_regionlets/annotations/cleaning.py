@@ -6,6 +6,7 @@ from functools import lru_cache
 from .images import Header, read_header
 from .ledger import Ledger
 from .records import Box, Record, class_key
+from .visiting import visit
 
 FRAMES = ('raw', 'turned')
 _CONTROL = re.compile(r'[\x00-\x1f\x7f-\x9f]')
@@ -13,10 +14,7 @@ _CONTROL = re.compile(r'[\x00-\x1f\x7f-\x9f]')
 
 def clean_all(records: list[Record], exif: str | None, ledger: Ledger) -> list[Record]:
     """The records whose images can be read, cleaned. ``exif`` is the user's word on the boxes' frame, and is final."""
-    headers: dict[str, Header] = {}
-    for image in dict.fromkeys(record.image for record in records):
-        with ledger.reading(image):
-            headers[image] = read_header(image)
+    headers = visit(read_header, list(dict.fromkeys(record.image for record in records)), ledger)
     pairs = [(record, headers[record.image]) for record in records if record.image in headers]
     votes = {_stored_frame(*pair) for pair in pairs} - {None}
     usual = votes.pop() if len(votes) == 1 else None

@@ -1,32 +1,25 @@
 """Finds the images that are copies or near-copies of each other, such as the frames of a video."""
 
-import os
+import hashlib
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
 from ..paths import digest
 from .images import thumbnail
-from .records import BadFile
+from .ledger import Ledger
+from .visiting import visit
 
 _SIDE = 16
-_FREQUENCIES = 10  # Along each side. Finer detail changes when the camera moves a little.
+_FREQUENCIES = 8  # Along each side. Finer detail changes when the camera moves a little.
 _LEAF = 512  # Images that are compared with each other at once.
 _EXHAUSTIVE = 4096  # Up to this many images, all pairs are compared.
 _TREES = 8
-_CHUNK = 256
 
 
-def _look_at(paths: list[str]) -> list[tuple[str, np.ndarray]]:
-    looks = []
-    for path in paths:
-        try:
-            pixels = thumbnail(path, _SIDE)
-        except BadFile as error:
-            raise BadFile(f'{path}: {error}') from error
-        looks.append((digest(path), pixels))
-    return looks
+def _look_at(path: str) -> tuple[str, np.ndarray]:
+    pixels = thumbnail(path, _SIDE)
+    return hashlib.sha256(pixels.tobytes()).hexdigest()[:16] + digest(path), pixels
 
 
 def _describe(thumbnails: np.ndarray) -> np.ndarray:
@@ -58,17 +51,17 @@ class Likeness:
     """The looks of some images. Nothing here depends on their paths or their order.
 
     Attributes:
-        digests: Of each file's bytes.
+        keys: Equal for files with the same bytes. They start with a hash of the pixels, so that their order does
+            not change with a file's metadata.
     """
 
-    def __init__(self, paths: list[str]) -> None:
-        chunks = [paths[start : start + _CHUNK] for start in range(0, len(paths), _CHUNK)]
-        with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
-            looks = [look for chunk in pool.map(_look_at, chunks) for look in chunk]
-        self.digests = [key for key, _ in looks]
+    def __init__(self, paths: list[str], ledger: Ledger) -> None:
+        seen = visit(_look_at, paths, ledger)
+        looks = [seen.get(path, ('', np.zeros((_SIDE, _SIDE), np.uint8))) for path in paths]
+        self.keys = [key for key, _ in looks]
         distinct = dict(sorted(looks, key=lambda look: look[0]))
         numbers = {key: number for number, key in enumerate(distinct)}
-        self._numbers = [numbers[key] for key in self.digests]
+        self._numbers = [numbers[key] for key in self.keys]
         self._vectors = _describe(np.stack(list(distinct.values())))
 
     def _neighbourhoods(self) -> Iterator[np.ndarray]:

@@ -43,6 +43,7 @@ class Folder:
         splits: Records by ``'train'``, ``'val'`` and, if there is one, ``'test'``. Also by ``'trainval'``, where the
             folder lists that beside its own ``'train'`` and ``'val'``.
         held_out: Whether the folder is not divided at all, so that ``'train'`` and ``'val'`` were made here.
+        governing_files: Those that state the class names or list the splits.
         ledger: What became of each image and label file.
     """
 
@@ -57,7 +58,7 @@ class Folder:
         ledger = self.ledger = Ledger()
         survey = Survey(files, given, ledger)
         if not survey.records:
-            raise UserError(self._refusal(len(files.images)))
+            raise UserError(self._refusal(files.images))
         records, self._parts = membership.assign(files, survey.records, survey.parts, survey.governed, ledger)
         merged = merge(cleaning.clean_all(records, exif, ledger), ledger)
         self.splits, self.held_out = arranging.arrange(self._parts, merged, self.root, ledger)
@@ -65,20 +66,22 @@ class Folder:
         used = {record.image: record for records in self.splits.values() for record in records}
         formats = Counter(record.format for record in used.values() if record.format)
         self.format = ' and '.join(name for name, _ in formats.most_common()) or survey.records[0].format
+        self.governing_files = sorted(ledger.used)  # So far the only ones in use.
         ledger.used.update(used, (record.source for record in used.values()))
         ledger.used.update(record.source for record in records if record.split and record.image in used)
-        membership.account_for_images(files, set(used), survey.governed or bool(given), ledger)
+        membership.account_for_images(files, used, survey.parts, survey.governed or bool(given), ledger)
         ledger.close([*files.images, *files.drawn, *survey.label_files])
 
-    def _refusal(self, images: int) -> str:
+    def _refusal(self, images: list[str]) -> str:
         """Why there is nothing to read."""
         if errors := [problem for problem in self.ledger.problems if problem.severity == 'error']:
-            return summarize(errors)[0]
+            return summarize(errors)[0] + (f' (the formats are {FORMATS})' if errors[0].kind == 'bad-file' else '')
         listed = [(problem.file, problem.message) for problem in self.ledger.problems] or [*self.ledger.unused.items()]
         if listed and FORMATS in listed[0][1]:
             return '{}: {}'.format(*listed[0])
         found = ' ({}: {})'.format(*listed[0]) if listed else ''
-        return f'{self.source} has {images} images and no labels that can be read{found}; the formats are {FORMATS}'
+        held = f'{len(images)} images, such as {images[0]},' if images else 'no images'
+        return f'{self.source} has {held} and no labels that can be read{found}; the formats are {FORMATS}'
 
     @property
     def roles(self) -> dict[str, str]:

@@ -10,14 +10,14 @@ from typing import Any
 
 import yaml
 
-from .files import parent, read_lines, read_text, suffix
+from .files import is_inside, parent, read_lines, read_text, suffix
 from .naming import IMAGE_FOLDERS, is_foreign, meaning
 from .records import BadFile
 
 SUFFIXES = ('.yaml', '.yml', '.data')
 _MAX_BYTES = 1 << 20
 _MAX_CLASSES = 100_000
-_SPLIT_KEYS = ('train', 'val', 'validation', 'valid', 'test')
+_SPLIT_KEYS = ('train', 'val', 'validation', 'valid', 'test', 'default')  # The last is CVAT's.
 _NULLS = ('', '~', 'null', 'Null', 'NULL')
 
 
@@ -33,6 +33,8 @@ class Governor:
     faults: list[tuple[str, str]] = field(default_factory=list)
     """(severity, message). They count only if the file is used."""
     states_splits: bool = False
+    base: str = ''
+    """The folder that its relative paths start from."""
 
     @property
     def is_darknet(self) -> bool:
@@ -60,12 +62,12 @@ def _as_stated(base: str, written: str) -> list[str]:
     return [path for path in paths if os.path.exists(path)]
 
 
-def _locate(governor: Governor, bases: list[str], stated: list[tuple[str, str]], settled: bool) -> str:
-    """Fill in ``governor.entries`` from the first of ``bases`` that has any of them. Returns that base."""
+def _locate(governor: Governor, bases: list[str], stated: list[tuple[str, str]], settled: bool) -> None:
+    """Fill in ``governor.entries`` from the first of ``bases`` that has any of them."""
     governor.states_splits = bool(stated)
     here = [(base, written) for base in bases for _, written in stated if not os.path.isabs(written)]
     working = next((base for base, written in here if _as_stated(base, written)), None)
-    base = working or parent(governor.path)
+    base = governor.base = working or bases[0]
     meant: dict[str, str] = {}
     for split, written in stated:
         found = _as_stated(base, written)
@@ -78,7 +80,6 @@ def _locate(governor: Governor, bases: list[str], stated: list[tuple[str, str]],
         else:  # Like Ultralytics, training does without the test split.
             severity = 'warning' if split == 'test' else 'error'
             governor.faults.append((severity, f'{split}: {written} does not exist; restore it, or correct the path'))
-    return base
 
 
 def _whole_number(text: Any, what: str) -> int:
@@ -139,11 +140,13 @@ def _read_yaml(path: str, settled: bool) -> Governor | None:
     if not isinstance(top, str):
         raise BadFile('path must be one folder')
     top = top.replace('\\', '/')
-    bases = [_join(folder, top), _join(parent(folder), top), *(_join(folder, end) for end in _ends(top))]
-    bases = [base for base in bases if os.path.isdir(base)]
-    base = _locate(governor, bases or [folder], _yaml_splits(content), settled)
+    bases = [_join(folder, top)]
+    if _ends(top) or not any(entry.is_dir() for entry in os.scandir(folder)):  # It may be run from the folder above.
+        bases.append(_join(parent(folder), top))
+    bases = [base for base in (*bases, *(_join(folder, end) for end in _ends(top))) if os.path.isdir(base)]
+    _locate(governor, bases or [folder], _yaml_splits(content), settled)
     if governor.states_splits and not bases and not (is_foreign(top) and governor.entries):
-        governor.faults.insert(0, ('warning', f'path: {top} does not exist, so the splits are sought in {base}'))
+        governor.faults.insert(0, ('warning', f'path: {top} does not exist, so the splits are sought in {folder}'))
     return governor
 
 
@@ -154,10 +157,13 @@ def _read_darknet(path: str, settled: bool) -> Governor | None:
         return None
     governor, folder = Governor(path), parent(path)
     stated = [(meaning(key), options[key]) for key in _SPLIT_KEYS if key in options]
-    base = _locate(governor, [folder, parent(folder), parent(parent(folder))], stated, settled)
+    above = [parent(folder), parent(parent(folder))]  # Darknet is run from a folder above, as a rule.
+    if any(_by_end(folder, written) for _, written in stated):
+        above = [base for base in above if any(is_inside(_join(base, written), folder) for _, written in stated)]
+    _locate(governor, [folder, *above], stated, settled)
     if written := options.get('names'):
-        found = _as_stated(base, written) or _as_stated(parent(folder), written)
-        governor.names_file = found[0] if found else _by_end(folder, written)
+        found = [*_as_stated(governor.base, written), _by_end(folder, written), *_as_stated(parent(folder), written)]
+        governor.names_file = next(filter(None, found), None)
         if governor.names_file is None:
             governor.faults.append(('error', f'names = {written} does not exist; restore it, or correct the path'))
             return governor

@@ -138,7 +138,7 @@ class Finder:
             found = sum(bool(each.candidates(self._indexes[folder])) for each in wanted)
             for_images = bool(words & naming.IMAGE_FOLDERS)
             for_labels = bool(words & naming.LABEL_FOLDERS) and not for_images
-            return found > 0, not for_labels, 2 * found >= len(wanted), folder == group.near, for_images
+            return found > 0, not for_labels, 2 * found > len(wanted), folder == group.near, for_images
 
         if len(folders := self._by_place.get(place, [])) < 2:
             return self._indexes[folders[0]] if folders else {}
@@ -186,36 +186,47 @@ class Finder:
         stated_here = words and not agreed and not naming.is_foreign(group.written)
         return 'no' if stated_here or naming.are_siblings(said[-agreed - 1], actual[-agreed - 1]) else 'by name'
 
-    def _find(self, group: _Group, wanted: list[_Wanted]) -> Iterator[tuple[_Wanted, str]]:
+    def _find(self, group: _Group, wanted: list[_Wanted]) -> list[tuple[_Wanted, str]]:
         homes = (home for home in self._homes(group, wanted) if home and any(each.candidates(home) for each in wanted))
         home = next(homes, {})
         # Where suffixes tell some images from their masks, a label does not settle for another suffix.
         has_twins = any(len(each.candidates(home)) > 1 for each in wanted)
         said = naming.place(group.written) or self._place(group.near)
         trusts: dict[str, str] = {}
-        first_in: dict[str, tuple[_Wanted, str]] = {}
+        matched, outside = [], []
         for each in wanted:
             found = each.candidates(home)
             if has_twins and each.ending and len(found) <= _MOST_TWINS:
-                found = [image for image in found if suffix(image) == each.ending] or found[: 2 * (len(found) > 1)]
+                exact = [image for image in found if suffix(image) == each.ending]
+                found = exact if exact or len(found) == 1 else found
             if len(found) > 1:
                 self._refuse(each, f'could be {found[0]} or {found[1]}; rename or remove one')
                 continue
             if found and (folder := parent(found[0])) not in trusts:
                 trusts[folder] = self._trust(group, folder)
             if found and trusts[folder] != 'no':
-                first_in.setdefault(folder, (each, found[0]))
                 if self._claim(group, said, each, found[0], trusts[folder] == 'firm'):
-                    yield each, found[0]
+                    matched.append((each, found[0]))
             elif each.written and is_image(path := os.path.join(group.near, each.written)) and os.path.isfile(path):
-                yield each, os.path.normpath(path)  # It lies outside the folder, and is where the label says.
+                outside.append((each, os.path.normpath(path)))
             else:
                 self._refuse(each, 'is not in the folder; add it, or remove its labels')
-        for folder, (each, image) in first_in.items():
-            scattered = len(first_in) > 1 and not naming.split_folder(self._files.relative(folder))
-            if trusts[folder] == 'by name' or (scattered and not group.written):
-                message = f'only the name ties it to {image}, and likewise the other labels to the images there'
-                self._ledger.warn('by-name', each.source, message)
+        self._warn_of_guesses(group, matched, trusts)
+        return matched + outside
+
+    def _warn_of_guesses(self, group: _Group, matched: list[tuple[_Wanted, str]], trusts: dict[str, str]) -> None:
+        """Once for each folder, and each other suffix, that nothing but the images' names leads to."""
+        guesses: dict[str, tuple[_Wanted, str]] = {}
+        for each, image in matched:
+            folder = parent(image)
+            scattered = len(trusts) > 1 and not group.written and not naming.split_folder(self._files.relative(folder))
+            if trusts[folder] == 'by name' or scattered:
+                guesses.setdefault(folder, (each, image))
+            elif each.written and each.ending not in ('', suffix(image)):
+                guesses.setdefault(each.ending, (each, image))
+        for each, image in guesses.values():
+            what = repr(each.written[:200]) if each.written else 'its image'
+            self._ledger.warn('by-name', each.source, f'by the name alone, {what} is taken to be {image}')
 
     def _claim(self, group: _Group, said: tuple[str, ...], each: _Wanted, image: str, firm: bool) -> bool:
         """Two different folders cannot both be the image's, so the one that fits it less is missing."""

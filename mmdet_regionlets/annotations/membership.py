@@ -61,6 +61,11 @@ def _inferred_parts(files: Files, records: list[Record], stated: list[Part]) -> 
     return list(groups.values())
 
 
+def _in_no_split(stated: list[Part]) -> str:
+    sources = list(dict.fromkeys(part.source for part in stated))
+    return 'it is in no split' + (f' of {", ".join(sources[:4])}' if sources else '')
+
+
 def assign(
     files: Files, records: list[Record], stated: list[Part], governed: bool, ledger: Ledger
 ) -> tuple[list[Record], list[Part]]:
@@ -83,9 +88,10 @@ def assign(
             rest = [image for image in rest if naming.holds_backgrounds(files.relative(parent(image)))]
         parts += [Part(training.name if training else '', loose.source, rest)] if rest else []
     placed = {image for part in parts for image in part.images}
+    in_no_split = _in_no_split(stated)
     for record in records:
         if record.image not in placed:
-            ledger.set_aside('unlisted', record.image, 'it is in no split')
+            ledger.set_aside('unlisted', record.image, in_no_split)
             if record.format in _PER_IMAGE:
                 ledger.pass_over(record.source, 'its image is in no split')
     faulty = {fold(stem(problem.file)) for problem in ledger.problems if problem.severity == 'error'}
@@ -95,8 +101,13 @@ def assign(
     return [record for record in records if record.image in placed], parts
 
 
-def account_for_images(files: Files, used: set[str], governed: bool, ledger: Ledger) -> None:
-    """List the images that are not used, and stop where they are a whole training folder."""
+def account_for_images(
+    files: Files, used: dict[str, Record], stated: list[Part], settled: bool, ledger: Ledger
+) -> None:
+    """List the images that are not used, and stop where they are a whole training folder.
+
+    ``settled`` says that a governing file chose the images, so that others may well lie about.
+    """
     for image in files.drawn:
         ledger.pass_over(image, 'it is a picture that predict drew')
     faulty = {problem.file for problem in ledger.problems if problem.severity == 'error'}
@@ -104,16 +115,19 @@ def account_for_images(files: Files, used: set[str], governed: bool, ledger: Led
     for image in files.images:
         if image not in used and image not in faulty:
             by_folder[parent(image)].append(image)
-    used_tops = {top for folder in set(map(parent, used)) if (top := _split_top(files, folder))}
+    used_folders = set(map(parent, used))
+    used_tops = {top for folder in used_folders if (top := _split_top(files, folder))}
     beside_used = set(map(parent, used_tops))
+    listing = {parent(image): r.source for image, r in used.items() if r.format and r.format not in _PER_IMAGE}
+    elsewhere = _in_no_split(stated) if settled and stated else 'no file labels it'
     for folder, images in by_folder.items():
-        if naming.holds_masks(files.relative(folder)):
+        if folder not in used_folders and naming.holds_masks(files.relative(folder)):
             for image in images:
                 ledger.pass_over(image, 'it is a mask')
             continue
-        top = None if governed else _split_top(files, folder)
+        top = None if settled else _split_top(files, folder)
         is_training = top and naming.meaning(top.rpartition('/')[2]) in ('train', 'trainval')
         if top and is_training and top not in used_tops and parent(top) in beside_used:
             ledger.error('lost-training', top, 'no labels of these training images can be read; restore them')
         for image in images:
-            ledger.set_aside('unlabelled', image, 'it is in no split' if governed else 'no file labels it')
+            ledger.set_aside('unlabelled', image, f'{listing[folder]} omits it' if folder in listing else elsewhere)

@@ -60,7 +60,9 @@ def are_siblings(one: str, other: str) -> bool:
 
 
 def holds_masks(folder: str) -> bool:
-    return _MASKS.search(fold(folder)) is not None
+    """``masks/train`` does, and ``face_masks/images`` does not."""
+    folder = fold(folder)
+    return (found := _MASKS.search(folder)) is not None and IMAGE_FOLDERS.isdisjoint(folder[found.end() :].split('/'))
 
 
 def holds_backgrounds(folder: str) -> bool:

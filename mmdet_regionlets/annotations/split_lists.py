@@ -24,9 +24,11 @@ def is_for_another_task(path: str, lines: list[str]) -> bool:
     return '_' in stem(path) and all(line.split()[1:] and line.split()[-1] in ('-1', '0', '1') for line in lines)
 
 
-def _choose(paths: list[str], ledger: Ledger) -> list[str]:
-    """Of one folder's lists for one split, the plainly named ones, or else the only one."""
-    chosen = [path for path in paths if is_split_name(stem(path))] or (paths if len(paths) == 1 else [])
+def _choose(paths: list[str], lists: dict[str, list[str]], ledger: Ledger) -> list[str]:
+    """Of one folder's lists for one split, the plainly named ones, or else all, if they share no image."""
+    own = [set(lists[path]) for path in paths]
+    are_apart = len(set().union(*own)) == sum(map(len, own))
+    chosen = [path for path in paths if is_split_name(stem(path))] or (paths if are_apart else [])
     for path in paths:
         if path not in chosen:
             other = (chosen or [other for other in paths if other != path])[0]
@@ -48,7 +50,7 @@ def read(lists: dict[str, list[str]], darknet: bool, finder: Finder, ledger: Led
     parts = []
     listed_by: dict[str, tuple[str, str]] = {}
     for (folder, split), paths in rivals.items():
-        for path in _choose(paths, ledger):
+        for path in _choose(paths, lists, ledger):
             name, top = stem(path), image_sets_top(path)
             images = list(finder.named(lists[path], path, name, top or '').values())
             if (

@@ -4,12 +4,13 @@ from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from .copies import Likeness
+from .ledger import Ledger
 from .records import Record, class_key
 
 HELD_OUT = 0.2
 # The correlation from which two images count as near-copies. Where all images show one scene, as from a fixed
 # camera, the first leaves nothing to hold out, and the next ones are tried. None stands for the same bytes.
-_LIKENESSES = (0.7, 0.9, 0.98, None)
+_LIKENESSES = (0.7, 0.85, 0.95, 0.99, None)
 
 
 class Division(NamedTuple):
@@ -58,13 +59,13 @@ def _choose(groups: list[_Group], wanted: int) -> set[int]:
     return held
 
 
-def divide(records: list[Record]) -> Division:
+def divide(records: list[Record], ledger: Ledger) -> Division:
     """Hold out a fifth. The images' content and labels decide, not their paths, and added images move few others."""
     if len(records) < 2:
         return Division(records, [], False)
-    likeness = Likeness([record.image for record in records])
+    likeness = Likeness([record.image for record in records], ledger)
     classes = [{class_key(box.name) for box in record.boxes if not box.crowd} for record in records]
-    order = sorted(range(len(records)), key=likeness.digests.__getitem__)
+    order = sorted(range(len(records)), key=likeness.keys.__getitem__)
     wanted = max(1, round(len(records) * HELD_OUT))
     best, shares_scenes = set[int](), False
     for least in _LIKENESSES:
@@ -82,4 +83,4 @@ def divide(records: list[Record]) -> Division:
 
 def hold_out(records: list[Record], root: str) -> tuple[list[Record], list[Record]]:
     """(train, val) of `divide`. Where the images lie, under ``root`` or elsewhere, has no say."""
-    return divide(records)[:2]
+    return divide(records, Ledger())[:2]

@@ -72,6 +72,7 @@ class Survey:
         self.parts: list[Part] = []
         self._unmatched: dict[str, list[tuple[Record, str]]] = {'VOC': [], 'labelme': []}
         self._names: list[Names] = []
+        self._named_folders: set[str] = set()  # Where it is stated which file has the names.
         self._broken: list[tuple[str, str]] = []
         governors = self._read_governors()
         self._finder = Finder(files, ledger)
@@ -82,6 +83,9 @@ class Survey:
             except (BadFile, UnicodeDecodeError, OSError) as error:
                 self._broken.append((path, explain(error)))
         for pairs in self._unmatched.values():
+            if given and pairs:
+                ledger.error('bad-file', given, 'it labels only one image; give the folder as the data')
+                break
             images = self._finder.beside({record.source: written for record, written in pairs})
             for record, _ in pairs:
                 if image := images.get(record.source):
@@ -129,6 +133,7 @@ class Survey:
                 self._ledger.used.update([path] if governor.is_darknet else [])
                 if governor.names:
                     self._names.append(Names(governor.names_file or path, governor.names, governor.pose_values))
+                    self._named_folders.add(parent(governor.names_file) if governor.names_file else '')
         return governors
 
     def _read_json(self, path: str) -> None:
@@ -157,7 +162,7 @@ class Survey:
     def _read_table(self, path: str) -> None:
         text = read_text(path, MAX_JSON_BYTES)
         if header := table.find_header(text):
-            self.records += table.read(path, text, header, self._finder)
+            self.records += table.read(path, text, header, self._finder, self._ledger)
         else:
             self._ledger.set_aside('unknown-format', path, _UNKNOWN)
 
@@ -170,7 +175,10 @@ class Survey:
                 if yolo.looks_like_labels(text):
                     labels[path] = text
                 elif is_names_file(path) and not self._finder.has_image_at(path):
-                    self._names.append(Names(path, dict(enumerate(read_lines(path)))))
+                    if parent(path) in self._named_folders or (self._given and self._named_folders):
+                        self._ledger.pass_over(path, 'the governing file does not point to it')
+                    else:
+                        self._names.append(Names(path, dict(enumerate(read_lines(path)))))
                 elif split_lists.image_sets_top(path):
                     if split_lists.is_for_another_task(path, lines := read_lines(path)):
                         self._ledger.pass_over(path, "it is a list for another of VOC's tasks")

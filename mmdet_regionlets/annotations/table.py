@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from .files import stem
 from .geometry import centred
+from .ledger import Ledger
 from .matching import Finder
 from .naming import meaning
 from .records import BadFile, Box, Corners, Record, number
@@ -110,7 +111,7 @@ def _corners(form: tuple[str, ...], a: float, b: float, c: float, d: float) -> C
     return (a, b, a + c, b + d) if form[0] == 'xmin' else centred(a, b, c / 2, d / 2)
 
 
-def read(path: str, text: str, header: Header, finder: Finder) -> list[Record]:
+def read(path: str, text: str, header: Header, finder: Finder, ledger: Ledger) -> list[Record]:
     form, columns = _box_form(header), header.columns
     sides = [side for side in ('image width', 'image height') if side in columns]
     numeric, needed = [columns[name] for name in form], max(columns[name] for name in (*form, 'class', 'image')) + 1
@@ -139,6 +140,8 @@ def read(path: str, text: str, header: Header, finder: Finder) -> list[Record]:
                 raise BadFile(f'line {line} has a box without a class name')
             values = [_number(cells[columns[column]], column, line, decimal_comma) for column in form]
             record.boxes.append(Box(name, _corners(form, *values)))
+    if not text[-1].isspace():
+        ledger.warn('unended', path, 'its last row has no line end; if the file was cut short, restore it')
     records = [record for group in by_split.values() for record in group.values()]
     fractional = all(max(box.corners) <= 1.5 for record in records for box in record.boxes)
     for split, group in by_split.items():

@@ -46,6 +46,8 @@ def read(path: str, text: str, names: Names | None) -> tuple[Record, list[bool]]
         if index != int(index) or index < 0 or (names and index not in names.by_index):
             known = f'among the {len(names.by_index)} names of {names.source}' if names else 'a whole number'
             raise BadFile(f'line {line} has class {index:g}, which is not {known}')
+        if names and not names.by_index[int(index)].strip():
+            raise BadFile(f'line {line} has class {index:g}, whose name in {names.source} is empty')
         if names and names.pose_values:
             if len(values) != 4 + names.pose_values:
                 wanted = f'kpt_shape in {names.source} asks for {5 + names.pose_values}'

@@ -36,7 +36,9 @@ def include_stated(governor: Governor, files: Files, ledger: Ledger) -> None:
             files.add(entry)
             with ledger.reading(entry):
                 written = {line.replace('\\', '/').rpartition('/')[0] for line in read_lines(entry)}
-                folders = {os.path.normpath(os.path.join(parent(entry), folder)) for folder in written}
+                starts = (parent(entry), governor.base)
+                choices = ([os.path.normpath(os.path.join(start, folder)) for start in starts] for folder in written)
+                folders = {next(filter(os.path.isdir, paths), paths[0]) for paths in choices}
         for folder in sorted(folders):
             for each in (folder, *_label_folders(folder, governor.is_darknet)):
                 files.include(each)
@@ -56,7 +58,7 @@ def _parts(governor: Governor, images: list[str], finder: Finder, ledger: Ledger
         if not found:
             report = ledger.warn if split == 'test' else ledger.error
             report('missing-path', governor.path, f'{split}: {entry} leads to no image')
-        parts.append(Part(split, governor.path, found))
+        parts.append(Part(split, entry if os.path.isfile(entry) else governor.path, found))
     return parts
 
 

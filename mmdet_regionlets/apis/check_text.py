@@ -24,6 +24,8 @@ def print_check(report: dict[str, Any]) -> None:
     rows = [['', *report['splits']], *([key, *(split[key] for split in splits)] for key in ('images', 'boxes'))]
     rows += [[f'  {name}', *(split['by_class'][name] for split in splits)] for name in report['classes']]
     print(f'{report["format"]} labels, {len(report["classes"])} classes')
+    if files := report['governing_files']:
+        print('Class names or splits come from', ', '.join(files[:6] + ['...'] * (len(files) > 6)))
     width = max(len(row[0]) for row in rows)
     for name, *counts in rows:
         print(name.ljust(width) + ''.join(f'{count:>10}' for count in counts))

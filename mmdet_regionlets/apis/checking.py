@@ -18,6 +18,7 @@ def check(data: StrPath, exif: str | None = None) -> dict[str, Any]:
     return dict(
         format=folder.format,
         classes=folder.classes,
+        governing_files=folder.governing_files,
         splits=splits,
         roles=folder.roles if splits else {},
         ledger=dict(

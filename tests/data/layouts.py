@@ -1,6 +1,7 @@
 """One small data set, written the way each tool exports it."""
 
 import json
+import os
 import zlib
 
 import numpy as np
@@ -27,7 +28,7 @@ def write(path, content):
 
 def picture(path, size=SIZE, **options):
     path.parent.mkdir(parents=True, exist_ok=True)
-    rng = np.random.default_rng(zlib.crc32(str(path).encode()))
+    rng = np.random.default_rng(zlib.crc32(os.fsencode(path)))
     Image.fromarray(rng.integers(0, 255, (*size[::-1], 3), np.uint8)).save(path, **options)
 
 
@@ -57,17 +58,39 @@ def coco(images, path='{}.jpg', names=NAMES, size=SIZE):
     return json.dumps(content, ensure_ascii=False)
 
 
+def labelme(objects, filename='x.jpg', size=SIZE):
+    shapes = [dict(label=name, shape_type='rectangle', points=[box[2:], box[:2]]) for name, box in objects]
+    return json.dumps(dict(shapes=shapes, imagePath=filename, imageWidth=size[0], imageHeight=size[1]), indent=1)
+
+
+def cvat(images, path='{}.jpg', extra=''):
+    text = '<annotations>\n<version>1.1</version>\n'
+    for stem, objects in images.items():
+        text += f'<image name="{path.format(stem)}" width="{SIZE[0]}" height="{SIZE[1]}" {extra}>\n'
+        text += ''.join('<box label="{}" xtl="{}" ytl="{}" xbr="{}" ybr="{}"/>\n'.format(n, *box) for n, box in objects)
+        text += '</image>\n'
+    return text + '</annotations>\n'
+
+
+def table(images, path='{}.jpg'):
+    text = 'filename,width,height,class,xmin,ymin,xmax,ymax\n'
+    for stem, objects in images.items():
+        for name, box in objects or [('', [''] * 4)]:
+            text += ','.join(map(str, (path.format(stem), *SIZE, name, *box))) + '\n'
+    return text
+
+
 def per_image(image, label, others=None, listing=None, val='val'):
     """``image``, ``label`` and the ``listing`` (file, line) are patterns in ``{split}`` and ``{stem}``."""
 
-    def layout(root):
-        for split, images in OBJECTS.items():
+    def layout(root, everything=OBJECTS):
+        for split, images in everything.items():
             split = val if split == 'val' else split
             for stem, objects in images.items():
                 picture(root / image.format(split=split, stem=stem))
                 write(
                     root / label.format(split=split, stem=stem),
-                    xml(objects) if label.endswith('xml') else yolo(objects),
+                    {'xml': xml, 'txt': yolo, 'json': labelme}[label.rpartition('.')[2]](objects),
                 )
             if listing:
                 lines = [listing[1].format(split=split, stem=stem) for stem in images]
@@ -79,13 +102,14 @@ def per_image(image, label, others=None, listing=None, val='val'):
 
 
 def per_split(image, label, written='{}.jpg', val='val'):
-    def layout(root):
-        splits = OBJECTS if '{split}' in label else {'': OBJECTS['train'] | OBJECTS['val']}
+    def layout(root, everything=OBJECTS):
+        splits = everything if '{split}' in label else {'': everything['train'] | everything['val']}
         for split, images in splits.items():
             split = val if split == 'val' else split
             for stem in images:
                 picture(root / image.format(split=split, stem=stem))
-            write(root / label.format(split=split), coco(images, written))
+            writer = {'json': coco, 'xml': cvat, 'csv': table}[label.rpartition('.')[2]]
+            write(root / label.format(split=split), writer(images, written))
 
     return layout
 
@@ -135,6 +159,19 @@ WITH_SPLITS = {
         {'train/_darknet.labels': _LINES, 'valid/_darknet.labels': _LINES},
         val='valid',
     ),
+    'darknet': per_image(
+        'data/obj/{stem}.jpg',
+        'data/obj/{stem}.txt',
+        {
+            'data/obj.names': _LINES,
+            'data/obj.data': 'classes = 4\ntrain = data/train.txt\nvalid = data/test.txt\nnames = data/obj.names\n',
+        },
+        ('data/{split}.txt', 'data/obj/{stem}.jpg'),
+        'test',
+    ),
+    'roboflow-csv': per_split('{split}/{stem}.jpg', '{split}/_annotations.csv', val='valid'),
+    'labelme-splits': per_image('{split}/{stem}.png', '{split}/{stem}.json'),
+    'cvat-xml-splits': per_split('{split}/images/{stem}.jpg', '{split}/annotations.xml'),
     'ultralytics': per_image(
         'images/{split}/{stem}.jpg',
         'labels/{split}/{stem}.txt',
@@ -151,6 +188,9 @@ WITHOUT_SPLITS = {
     ),
     'label-studio-coco': per_split('images/{stem}.jpg', 'result.json', '../../label-studio/data/media/upload/1/{}.jpg'),
     'cvat-coco-default': per_split('images/default/{stem}.jpg', 'annotations/instances_default.json'),
+    'labelme': per_image('{stem}.jpg', '{stem}.json'),
+    'cvat-xml': per_split('images/{stem}.jpg', 'annotations.xml'),
+    'csv': per_split('images/{stem}.jpg', 'labels.csv'),
     'windows-coco': per_split('photos/{stem}.jpg', 'labels.json', 'C:\\Users\\me\\Photos\\{}.JPG'),
 }
 

@@ -40,11 +40,14 @@ SAVES = {
 
 
 @pytest.mark.parametrize('save', SAVES)
-@pytest.mark.parametrize('layout', ['voc', 'coco', 'cvat-yolo', 'ultralytics'])
+@pytest.mark.parametrize(
+    'layout',
+    ['voc', 'coco', 'cvat-yolo', 'ultralytics', 'darknet', 'roboflow-csv', 'labelme-splits', 'cvat-xml-splits'],
+)
 def test_other_ways_of_saving(layout, save, tmp_path):
     WITH_SPLITS[layout](tmp_path)
     for path in tmp_path.rglob('*.*'):
-        if path.suffix in ('.xml', '.json', '.txt', '.yaml', '.names'):
+        if path.suffix in ('.xml', '.json', '.txt', '.yaml', '.names', '.data', '.csv'):
             path.write_bytes(SAVES[save](path.read_text(encoding='utf-8')))
     assert {split: contents(tmp_path, split) for split in OBJECTS} == OBJECTS
 
