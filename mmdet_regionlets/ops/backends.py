@@ -13,6 +13,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 
 
@@ -32,7 +33,12 @@ MOST_ROWS = 64  # Regionlets in a region, which a Triton kernel holds whole.
 def backend(tensor: Tensor, rows: int = 1) -> str | None:
     """``'cpu'`` (numba), ``'cuda'`` (Triton), or None where the reference runs."""
     name = BACKENDS.get(tensor.device.type)
-    return None if name == 'cuda' and rows > MOST_ROWS else name
+    return None if is_transformed() or (name == 'cuda' and rows > MOST_ROWS) else name
+
+
+def is_transformed() -> bool:
+    """Whether a transform of ``torch.func`` or forward-mode differentiation is active. No kernel has rules for them."""
+    return torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
 
 
 @contextmanager
@@ -53,12 +59,12 @@ def _module(folder: str, name: str) -> Any:
 
 def kernels(name: str, tensor: Tensor) -> Any:
     """An operator's module in ``cpu/`` or ``cuda/``. numba and Triton are imported at their first use."""
-    return _module(backend(tensor), name)
+    return _module(BACKENDS[tensor.device.type], name)
 
 
 def is_eager(tensor: Tensor) -> bool:
-    """Whether the tensor has values, and no compiler or tracer follows what is done with it."""
-    if torch.compiler.is_compiling() or torch.jit.is_tracing() or is_in_torch_dispatch_mode():
+    """Whether the tensor has values, and no compiler, tracer or transform follows what is done with it."""
+    if torch.compiler.is_compiling() or torch.jit.is_tracing() or is_in_torch_dispatch_mode() or is_transformed():
         return False
     return type(tensor) in (Tensor, torch.nn.Parameter) and not tensor.is_meta
 

@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .backends import no_autocast, table
+from .backends import is_transformed, no_autocast, table
 
 MIN_DIVISOR = 0.1
 
@@ -60,9 +60,29 @@ class _Bound(torch.autograd.Function):
         return grad.masked_fill((values.abs() > 1) & (grad * values < 0), 0)
 
 
+class _TransformedBound(_Bound):
+    """`_Bound` in the form that ``torch.func`` needs, which takes longer to call."""
+
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(values: Tensor) -> Tensor:  # type: ignore[override]
+        return values.clamp(-1, 1)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple, output: Tensor) -> None:
+        ctx.save_for_backward(*inputs)
+        ctx.save_for_forward(*inputs)
+
+    @staticmethod
+    def jvp(ctx: Any, tangent: Tensor) -> Tensor:
+        (values,) = ctx.saved_tensors
+        return tangent.masked_fill(values.abs() > 1, 0)
+
+
 def bound(values: Tensor) -> Tensor:
     """Clamp to ``[-1, 1]``. A value past the bound still gets any gradient that leads it back."""
-    return _Bound.apply(values)
+    return (_TransformedBound if is_transformed() else _Bound).apply(values)
 
 
 def region_points(boxes: Tensor, theta: Tensor, template: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ import torch
 import torchvision
 from torch import Tensor
 
-from .backends import backend, fuses_geometry, kernels, longest, numbers
+from .backends import backend, fuses_geometry, is_transformed, kernels, longest, numbers
 from .dispatch import operator
 from .separable_pool import Windows, separable_pool, whole_axes
 from .sources import Sources
@@ -21,7 +21,8 @@ def roi_align(sources: Sources, boxes: Tensor, output_size: tuple[int, int], sam
     """
     if backend(boxes) == 'cuda':
         return aligned_bins(sources, boxes, output_size, sampling_ratio, False).permute(0, 3, 1, 2)
-    if not backend(boxes) and not torch.are_deterministic_algorithms_enabled():
+    # torchvision's operator has no deterministic backward pass, and no rules for `torch.func`.
+    if not (backend(boxes) or torch.are_deterministic_algorithms_enabled() or is_transformed()):
         return roi_align_torchvision(sources, boxes, output_size, sampling_ratio)
     return separable_pool(sources, *align_windows(sources, boxes, output_size, sampling_ratio))
 
@@ -119,4 +120,15 @@ def _differentiate(ctx: Any, grad: Tensor) -> tuple:
     return [level.movedim(-1, 1) for level in _backward(grad, *ctx.saved_tensors, *ctx.settings)], *[None] * 7
 
 
+def _save_for_twice(ctx: Any, inputs: tuple, output: list[Tensor]) -> None:
+    ctx.settings = *inputs[0].shape[1:3], *inputs[5:]
+    ctx.save_for_backward(*inputs[1:4])
+
+
+def _differentiate_twice(ctx: Any, grads: list[Tensor]) -> tuple:
+    """The operator is linear, so it is the gradient of its own gradient."""
+    return _forward([level.movedim(-1, 1) for level in grads], *ctx.saved_tensors, *ctx.settings), *[None] * 6
+
+
 _forward.register_autograd(_differentiate, _save)
+_backward.op.register_autograd(_differentiate_twice, setup_context=_save_for_twice)

@@ -211,6 +211,21 @@ def test_soft_nms_equals_a_plain_loop(method, count, floor):
     assert_close(decayed.tolist(), list(expected.values()))
 
 
+@pytest.mark.parametrize('name', ['roi-align', 'position-sensitive', 'regionlets'])
+def test_a_gradient_of_a_gradient_equals_the_references(name):
+    batch = leaf(2, 6, 7, 20, device=DEVICE)
+    function, others = operators(batch)[name]
+
+    def twice():
+        (grad,) = torch.autograd.grad(function().square().sum(), batch, create_graph=True)
+        return torch.autograd.grad(grad.square().sum(), [batch, *others])
+
+    ours = twice()
+    be_deterministic(True)  # Or the reference is torchvision's operator, which has no second derivative.
+    with backends.references_only():
+        assert_close(ours, twice())
+
+
 def test_the_programs_of_make_gpu_need_only_pytorch_torchvision_and_triton():
     absent = 'numba', 'pytest', 'hypothesis', 'mmdet', 'mmcv', 'mmengine'
     code = f'import runpy, sys; sys.modules.update(dict.fromkeys({absent})); '
