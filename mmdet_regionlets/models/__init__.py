@@ -1,6 +1,6 @@
 """Modules for MMDetection's ``MODELS`` and ``TASK_UTILS`` registries."""
 
-from . import pretrained as pretrained
+from ..compat import pretrained as pretrained
 from .backbones.vgg import VGG16
 from .bbox_heads.decoupled import DecoupledBBoxHead
 from .bbox_heads.multi_kernel import MultiKernelBBoxHead

@@ -9,7 +9,7 @@ from mmengine.structures import InstanceData
 from torch.testing import assert_close
 
 from mmdet_regionlets import UserError
-from mmdet_regionlets.models.pretrained import load_from_hub
+from mmdet_regionlets.compat.pretrained import load_from_hub
 
 from ..support import build, sample, without_pretrained, zoo_config
 

@@ -1,4 +1,7 @@
-"""ImageNet weights from the Hugging Face Hub: ``init_cfg=dict(type='Pretrained', checkpoint='hf://OWNER/NAME')``."""
+"""Gap: mmengine cannot load weights from the Hugging Face Hub, and passes over tensors that do not load.
+
+This adds ``init_cfg=dict(type='Pretrained', checkpoint='hf://OWNER/NAME')``.
+"""
 
 from collections.abc import Sequence
 from typing import Any
