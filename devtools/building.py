@@ -38,7 +38,7 @@ def shake(module: nn.Module, scale: float = 0.3) -> nn.Module:
     """Move every parameter off its start, so that the zero-initialised layers take part."""
     with torch.no_grad():
         for parameter in module.parameters():
-            parameter += scale * torch.randn_like(parameter) / parameter[0].numel() ** 0.5
+            parameter.add_(scale * torch.randn_like(parameter) / parameter[0].numel() ** 0.5)
     return module
 
 

@@ -73,7 +73,7 @@ def gaussian_bank(
     batch: Tensor, rois: Tensor, stride: float, size: Sequence[int], filters: Tensor, mixture: Tensor
 ) -> Tensor:
     """Filter the map with each filter, RoIAlign each result, and mix."""
-    channels, out = batch.shape[1], 0
+    channels, out = batch.shape[1], batch.new_zeros(())
     for bell, share in zip(filters.to(batch), mixture.T, strict=True):
         filtered = F.conv2d(batch, bell.expand(channels, 1, 7, 7), padding=3, groups=channels)
         out = out + share[:, None, None, None] * roi_align(filtered, rois, size, 1 / stride, 0, aligned=True)
@@ -84,7 +84,7 @@ def four_way_irnn(batch: Tensor) -> Tensor:
     """One step at a time."""
     sweeps = []
     for axis, order in ((3, 1), (3, -1), (2, 1), (2, -1)):
-        states = [0]
+        states = [batch.new_zeros(())]
         for line in batch.unbind(axis)[::order]:
             states.append((states[-1] + line).relu())
         sweeps.append(torch.stack(states[1:][::order], axis))

@@ -52,6 +52,8 @@ def reference_gradients(reference: Callable[..., Tensor], inputs: Sequence[Tenso
 
     They can be differentiated again. An input that needs no gradient gets None.
     """
+    if not grad.numel():  # No RoIs. PyTorch cannot differentiate an empty lookup twice.
+        return [grad.sum().to(tensor).expand_as(tensor) if tensor.requires_grad else None for tensor in inputs]
     # One input may have been computed from another. An alias of each receives only its own share of the gradient.
     aliases = [tensor.view_as(tensor) for tensor in inputs]
     learning = [alias for alias in aliases if alias.requires_grad]

@@ -119,6 +119,14 @@ def test_double_backward_equals_func_grad_twice(case):
     assert_all_near(second, [of_x, *of_parameters.values()])
 
 
+@pytest.mark.parametrize('kind', EXTRACTORS)
+def test_m3_double_backward_with_no_rois_is_zero(kind):
+    model, x = Pooling(kind), torch.randn(2, 6, 20, 25, requires_grad=True)
+    model.rois = model.rois[:0]
+    (first,) = torch.autograd.grad(model(x).square().sum(), x, create_graph=True)
+    assert not first.any() and not torch.autograd.grad(first.square().sum(), x)[0].any()
+
+
 def test_vmap_gives_each_images_own_gradients():
     (plain, fast), batch = classifiers(), images()
 
