@@ -1,6 +1,7 @@
 """From the parts that a folder has to the splits that a run needs: train, val and, if there is one, test."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -93,7 +94,7 @@ def _shared_images(train: list[Record], others: list[Record]) -> Iterator[tuple[
 
 
 def warn_of_flaws(splits: Splits, classes: list[str], held_out: bool, root: str, ledger: Ledger) -> None:
-    """Report what makes the scores of a folder's own splits mislead."""
+    """Report what would make the scores mislead."""
     scored = [] if held_out else splits['val'] + splits.get('test', [])
     validated = {record.image for record in splits['val']}
     for image, twin in _shared_images(splits['train'], scored) if scored else ():
@@ -103,6 +104,10 @@ def warn_of_flaws(splits: Splits, classes: list[str], held_out: bool, root: str,
     for record in splits.get('test', []):
         if record.image in validated:
             ledger.warn('leak', record.image, 'it is in both validation and the test split, which inflates mAP')
+    spellings: dict[str, str] = {}
+    for name in classes:
+        if (other := spellings.setdefault(re.sub(r'[-_.,; ]', '', class_key(name)), name)) != name:
+            ledger.warn('similar-classes', root, f'{other!r} and {name!r} are two classes; if they are one, rename one')
     trained = {class_key(box.name) for record in splits['train'] for box in record.boxes}
     for name in classes:
         if class_key(name) not in trained and splits['train']:

@@ -60,6 +60,8 @@ def read(path: str, content: dict, finder: Finder) -> list[Record]:
     records = {}
     for key, entry in entries.items():
         width, height = [round(number(entry.get(side) or 0, f'"{side}" of an image')) for side in ('width', 'height')]
+        if not isinstance(entry['file_name'], str) or not entry['file_name'].strip():
+            raise BadFile(f'image {entry["id"]!r} has no "file_name"')
         records[key] = Record('', path, size=(width, height), format='COCO', split=split)
         records[key].upright, records[key].size_tells_frame = from_studio, not from_studio
     masks_are_objects = _is_from_cvat(path, annotations)

@@ -4,6 +4,7 @@ import os
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 
 from .records import BadFile
@@ -21,6 +22,10 @@ DRAWN_ENDING = '.det.jpg'
 
 def fold(text: str) -> str:
     """Names match whatever their letter case and Unicode form."""
+    if text.isascii():
+        return text.lower()
+    with suppress(UnicodeEncodeError):  # Under an ASCII locale, a file's name comes with its bytes escaped.
+        text = text.encode('utf-8', 'surrogateescape').decode('utf-8', 'surrogateescape')
     return unicodedata.normalize('NFC', text).casefold()
 
 

@@ -75,7 +75,8 @@ class Folder:
     def _refusal(self, images: list[str]) -> str:
         """Why there is nothing to read."""
         if errors := [problem for problem in self.ledger.problems if problem.severity == 'error']:
-            return summarize(errors)[0] + (f' (the formats are {FORMATS})' if errors[0].kind == 'bad-file' else '')
+            maybe_other = errors[0].kind == 'bad-file' and suffix(errors[0].file) == '.txt'  # Many formats are text.
+            return summarize(errors)[0] + (f' (the formats are {FORMATS})' if maybe_other else '')
         listed = [(problem.file, problem.message) for problem in self.ledger.problems] or [*self.ledger.unused.items()]
         if listed and FORMATS in listed[0][1]:
             return '{}: {}'.format(*listed[0])

@@ -167,7 +167,8 @@ class Finder:
             if words[cut:]:
                 yield self._with_clue(words[cut:])
         split = naming.meaning(group.hint or naming.split_folder(self._files.relative(group.near)))
-        for clue in filter(None, (hint, *(near[cut:] for cut in range(len(near))), split)):
+        clues: list[tuple[str, ...] | str] = [hint, *(near[cut:] for cut in range(len(near))), split]
+        for clue in filter(None, clues):
             yield self._with_clue(clue)
         yield self._with_clue(())
 

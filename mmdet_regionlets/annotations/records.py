@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 Corners = tuple[float, float, float, float]
 
+_NARROW = {code + 0xFEE0: code for code in range(ord('!'), ord('~') + 1)}  # From the full-width forms of ASCII.
+
 
 @dataclass(slots=True)
 class Box:
@@ -69,8 +71,8 @@ class BadFile(Exception):
 
 @lru_cache(maxsize=1 << 16)
 def class_key(name: str) -> str:
-    """Class names match whatever their case, outer spaces and Unicode form."""
-    return unicodedata.normalize('NFC', name).strip().casefold()
+    """Class names match whatever their case, their spaces' kind and number, and their letters' form and width."""
+    return ' '.join(unicodedata.normalize('NFC', name).translate(_NARROW).casefold().split())
 
 
 def number(value: Any, what: str) -> float:

@@ -140,7 +140,9 @@ def read(path: str, text: str, header: Header, finder: Finder, ledger: Ledger) -
                 raise BadFile(f'line {line} has a box without a class name')
             values = [_number(cells[columns[column]], column, line, decimal_comma) for column in form]
             record.boxes.append(Box(name, _corners(form, *values)))
-    if not text[-1].isspace():
+    if not by_split:
+        ledger.set_aside('ignored', path, 'it has a header and no rows')
+    elif not text[-1].isspace():
         ledger.warn('unended', path, 'its last row has no line end; if the file was cut short, restore it')
     records = [record for group in by_split.values() for record in group.values()]
     fractional = all(max(box.corners) <= 1.5 for record in records for box in record.boxes)

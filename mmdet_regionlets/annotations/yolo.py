@@ -8,10 +8,12 @@ from .geometry import around, centred
 from .records import BadFile, Box, Record, number
 
 _SLACK = 1.5  # A fraction beyond this is no box that overhangs the image: it is in pixels.
-_ROW = re.compile(r'\s*\d+(\.0*)?([ \t]+[-+.,\deE]+){4}')
+_FRACTION = r'[-+]?([01]?[.,]\d+|[01]\.?|\d(\.\d*)?[eE][-+]?\d+)'
+_ROW = re.compile(rf'\s*\d[\d.eE+]*([ \t]+{_FRACTION}(?!\S)){{4}}')
 
 
 def looks_like_labels(text: str) -> bool:
+    """Whether ``text`` starts with a class number and four fractions."""
     return _ROW.match(text) is not None
 
 

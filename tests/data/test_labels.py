@@ -362,6 +362,18 @@ def test_a_file_that_governs_nothing_is_refused(name, tmp_path):
         Folder(build(tmp_path, 'a.jpg', 'b.jpg', ('a.xml', xml(ANT))) / name)
 
 
+def test_numbers_in_a_stray_text_file_are_no_labels(tmp_path):
+    build(tmp_path, 'a.jpg', ('a.xml', xml(ANT)), ('anchors.txt', '10 13 16 30 33 23\n'))
+    assert contents(tmp_path) == {'a': ANT} and 'anchors.txt' in said(tmp_path, 'warning')
+
+
+def test_l5_class_names_as_people_type_them(tmp_path):
+    names = 'stop sign', 'stop sign', 'stop\xa0sign', 'ｓｔｏｐ  sign', 'stop_sign'
+    build(tmp_path, 'a.jpg', ('x.csv', table({'a': [(name, (n, 1, 9, 9)) for n, name in enumerate(names)]})))
+    assert Folder(tmp_path).classes == ['stop sign', 'stop_sign']
+    assert "'stop sign' and 'stop_sign' are two classes" in said(tmp_path, 'warning')
+
+
 def writers(objects):
     images, names = {'a': objects}, [name for name, _ in objects]
     rows = ''.join(f'{index}{ROW[1:]}' for index in range(len(objects)))
