@@ -2,7 +2,22 @@
 _base_ = ['../_base_/models/two-stage.py', '../_base_/runtime.py']
 
 data_root = None
-recipe = dict(image_size='auto', image_size_range=(384, 640), length=1.0, rate=2e-4)
+recipe = dict(
+    image_size='auto',
+    image_size_range=(384, 640),
+    length=1.0,
+    rate=2e-4,
+    most_objects='auto',
+    # Where the model has these very values, they are raised to cover an image with `most_objects`.
+    limits=dict(
+        train_cfg=dict(
+            rpn=dict(sampler=dict(num=256)),
+            rpn_proposal=dict(nms_pre=1000, max_per_img=500),
+            rcnn=dict(sampler=dict(num=128, pos_fraction=0.25)),
+        ),
+        test_cfg=dict(rpn=dict(nms_pre=1000, max_per_img=500), rcnn=dict(max_per_img=300)),
+    ),
+)
 
 model = dict(
     data_preprocessor=dict(pad_size_divisor=32),
@@ -26,10 +41,10 @@ model = dict(
         bbox_roi_extractor=dict(type='RegionletRoIExtractor', out_channels=128, featmap_strides=[8, 16, 32], step=0.1),
         bbox_head=dict(in_channels=128, roi_feat_size=4, reg_class_agnostic=True, loss_bbox=dict(beta=0.1)),
     ),
-    train_cfg=dict(rpn_proposal=dict(nms_pre=1000, max_per_img=500)),
+    train_cfg=recipe['limits']['train_cfg'],
     test_cfg=dict(
-        rpn=dict(nms_pre=1000, max_per_img=500),
-        rcnn=dict(score_thr=0.01, nms=dict(iou_threshold=0.5), max_per_img=300),
+        rpn=recipe['limits']['test_cfg']['rpn'],
+        rcnn=dict(recipe['limits']['test_cfg']['rcnn'], score_thr=0.01, nms=dict(iou_threshold=0.5)),
     ),
 )
 
@@ -44,7 +59,7 @@ train_dataloader = dict(
             dict(type='LoadImageFromFile'),
             dict(type='LoadAnnotations'),
             dict(type='RandomResize', scale='auto', ratio_range=(0.8, 1.1), keep_ratio=True),
-            dict(type='RandomFlip', prob=0.5),
+            dict(type='RandomFlip', prob='auto'),
             dict(type='PackDetInputs'),
         ],
     ),

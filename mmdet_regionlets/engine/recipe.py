@@ -1,4 +1,4 @@
-"""Choosing a recipe's ``'auto'`` settings from the training data. The rules are in docs/data.md."""
+"""Choosing a recipe's ``'auto'`` settings from the training data. The rules are in docs/recipes.md."""
 
 import math
 from collections import defaultdict
@@ -12,9 +12,11 @@ from ..annotations import Record, class_key
 from ..errors import UserError
 from .config_tree import dicts, folder_datasets
 from .data_settings import folder_of
+from .limits import apply_limits
+from .mirror_classes import mirror_classes
 
 AUTO = 'auto'
-SETTINGS = ('image_size', 'image_size_range', 'length', 'rate')
+SETTINGS = ('image_size', 'image_size_range', 'length', 'rate', 'limits', 'most_objects', 'mirror_classes')
 """The keys of a config's ``recipe``."""
 _SMALL_OBJECT = 24  # Pixels that small objects should have in the network's input.
 _CLASS_VOICE = 10  # Objects that a class needs for its size to count on its own.
@@ -77,7 +79,27 @@ def fit_recipe(cfg: Config, records: Any, processes: int | None = None) -> None:
         cfg.recipe.image_size = image_side(records, *cfg.recipe.image_size_range)
     side = cfg.recipe.image_size
     apply_shapes(cfg, side, anchor_shapes(records, side, cfg.model.rpn_head.anchor_generator.strides))
+    _fit_limits(cfg, records)
+    _fit_flips(cfg, records)
     _fit_schedule(cfg, len(records), processes)
+
+
+def _fit_limits(cfg: Config, records: Sequence[Record]) -> None:
+    if cfg.recipe.get('most_objects') == AUTO:
+        cfg.recipe.most_objects = max((sum(not box.crowd for box in record.boxes) for record in records), default=0)
+    if not isinstance(objects := cfg.recipe.get('most_objects', 0), int) or objects < 0:
+        raise UserError(f"recipe.most_objects is 'auto' or a whole number, not {objects!r}")
+    apply_limits(cfg, objects)
+
+
+def _fit_flips(cfg: Config, records: Sequence[Record]) -> None:
+    flips = [
+        node for _, node in dicts(cfg.train_dataloader) if node.get('type') == 'RandomFlip' and node.get('prob') == AUTO
+    ]
+    if flips:
+        cfg.recipe.mirror_classes = [list(pair) for pair in mirror_classes(records)]
+    for flip in flips:
+        flip['prob'] = 0.0 if cfg.recipe.mirror_classes else 0.5
 
 
 def _fit_schedule(cfg: Config, images: int, processes: int) -> None:
