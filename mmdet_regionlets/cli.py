@@ -4,6 +4,7 @@ import argparse
 import importlib
 import json
 import os
+import re
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -12,13 +13,16 @@ from typing import Any
 import _regionlets_boot
 
 from . import __version__
-from .errors import UserError
+from .errors import Terminated, UserError
 from .run_folder import SHOWN_SCORE
 
 _WEIGHTS = 'a weights file, a run folder or a published name'
 
 _OPTIONS: dict[str, dict[str, Any]] = {
-    '--data': dict(metavar='DIR', help='a folder of images with VOC, COCO or YOLO labels'),
+    '--data': dict(
+        metavar='DIR|FILE',
+        help='images with VOC, COCO, YOLO, labelme, CVAT or CSV labels: their folder, or a file such as data.yaml',
+    ),
     '--exif': dict(choices=['raw', 'turned'], help='the frame of boxes on images that EXIF turns, where no file tells'),
     '--work-dir': dict(metavar='DIR', help='the folder for this run (default: a new one in work_dirs/)'),
     '--zoo': dict(metavar='DIR|URL', help='a zoo of published weights (default: $REGIONLETS_ZOO, or your own)'),
@@ -36,6 +40,8 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     '--min-score': dict(type=float, default=SHOWN_SCORE, help='default: %(default)s'),
     '--json': dict(action='store_true', help='print JSON'),
 }
+_PATH_SETTINGS = ('load_from', 'data_root', 'work_dir', 'ann_file', 'checkpoint')  # Their commas make no list.
+_INNER_SPACES = re.compile(r'(?<=[^ ,[(]) +(?=[^ ,\])])')
 _RUN_OPTIONS = '--data --exif --work-dir --amp --cfg-options --launcher --local-rank --local_rank --verbose'
 
 
@@ -105,7 +111,7 @@ def _parser() -> _Parser:
     sub.share('--exif --cfg-options')
 
     sub = verb('check', _check, 'report the classes, counts and problems of a data folder')
-    sub.add_argument('data', metavar='DIR')
+    sub.add_argument('data', **_OPTIONS['--data'])
     sub.share('--exif --json')
 
     sub = verb('publish', _call('apis.publishing', 'publish'), "add a run's weights to a zoo")
@@ -163,12 +169,26 @@ def _print_json(content: Any) -> None:
 
 
 def _settings(pairs: list[str]) -> dict[str, Any]:
+    settings = {}
+    for pair in pairs:
+        key, equals, text = pair.partition('=')
+        if key.rpartition('.')[2] in _PATH_SETTINGS and text not in ('', 'None'):
+            settings[key] = text
+        elif equals and text.count('[') == text.count(']') and text.count('(') == text.count(')'):
+            settings[key] = _setting_value(text)
+        else:
+            raise UserError(f'--cfg-options takes KEY=VALUE with no spaces and with closed brackets, not {pair!r}')
+    return settings
+
+
+def _setting_value(text: str) -> Any:
+    """As MMDetection reads it, but ``traffic light`` keeps its space."""
     from mmengine.config import DictAction
 
-    for pair in pairs:
-        if '=' not in pair or pair.count('[') != pair.count(']') or pair.count('(') != pair.count(')'):
-            raise UserError(f'--cfg-options takes KEY=VALUE with no spaces and with closed brackets, not {pair!r}')
-    return {key: DictAction._parse_iterable(value) for key, _, value in (pair.partition('=') for pair in pairs)}
+    from .engine.config_tree import map_strings
+
+    value = DictAction._parse_iterable(_INNER_SPACES.sub(lambda spaces: '\0' * len(spaces[0]), text))
+    return map_strings(value, lambda word: word.replace('\0', ' '))
 
 
 def _run(parser: _Parser, argv: Sequence[str] | None) -> int:
@@ -179,8 +199,8 @@ def _run(parser: _Parser, argv: Sequence[str] | None) -> int:
         if arguments.get('cfg_options'):
             arguments['cfg_options'] = _settings(arguments['cfg_options'])
         return int(bool(arguments.pop('run')(**arguments)))
-    except KeyboardInterrupt:
-        return 130
+    except KeyboardInterrupt as stop:
+        return 143 if isinstance(stop, Terminated) else 130
     except BrokenPipeError:  # As in `regionlets zoo | head`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141

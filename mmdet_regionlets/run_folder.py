@@ -4,6 +4,7 @@ import itertools
 import json
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +13,16 @@ from .errors import UserError
 BEST = 'best.pth'
 CONFIG = 'config.py'
 HISTORY = 'history.jsonl'
+PLAN = 'plan.json'
 SHOWN_SCORE = 0.3  # The least score of a detection that pictures show, and the confusion matrix counts.
 
-_STEP = re.compile(r'(?:epoch|iter)_(\d+)\.pth')
+_STEP = re.compile(r'(?:epoch|iter)_(\d+)(?:_iter_(\d+))?\.pth')  # With both, a save between two epochs.
 
 
 def last_checkpoint(run: Path) -> Path | None:
     """Found by name, since ``last_checkpoint`` holds a path that a move or a kill can spoil."""
-    steps = {int(match[1]): path for path in run.glob('*.pth') if (match := _STEP.fullmatch(path.name))}
+    matches = {path: match for path in run.glob('*.pth') if (match := _STEP.fullmatch(path.name))}
+    steps = {(int(match[1]), int(match[2] or 0)): path for path, match in matches.items()}
     return steps[max(steps)] if steps else None
 
 
@@ -35,6 +38,20 @@ def refuse_overwrite(run: Path) -> None:
         raise UserError(f'{run} holds an earlier run; pass --resume to go on with it, or another --work-dir')
 
 
+@contextmanager
+def locked(run: Path) -> Iterator[None]:
+    """Keep other runs out of the folder. The system drops the lock when this process ends, however it ends."""
+    from filelock import FileLock, Timeout  # Slow to import, and `regionlets --help` imports this module.
+
+    run.mkdir(parents=True, exist_ok=True)
+    try:
+        held = FileLock(run / '.lock').acquire(timeout=0)
+    except Timeout as error:
+        raise UserError(f'another run is training in {run}; wait for its end, or pass another --work-dir') from error
+    with held:
+        yield
+
+
 def _series(base: Path) -> Iterator[Path]:
     return (base if n == 1 else base.with_name(f'{base.name}_{n}') for n in itertools.count(1))
 
@@ -48,6 +65,11 @@ def new_folder(base: Path) -> Path:
         except FileExistsError:
             continue
     raise AssertionError('the series has no end')
+
+
+def next_folder(base: Path) -> Path:
+    """The name that `new_folder` would give now."""
+    return next(itertools.islice(_series(base), _last_number(base), None))
 
 
 def latest_folder(base: Path) -> Path:

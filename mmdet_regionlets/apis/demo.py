@@ -1,3 +1,5 @@
+"""`regionlets demo`."""
+
 from pathlib import Path
 
 from ..datasets.shapes import write_shapes

@@ -1,3 +1,5 @@
+"""`regionlets zoo`."""
+
 from typing import Any
 
 from ..paths import ROOT, StrPath

@@ -6,15 +6,25 @@ from typing import Any, NamedTuple
 
 from mmengine.config import Config
 
-from ..engine.checkpoints import read_checkpoint
-from ..engine.data_settings import class_names, fit_classes
-from ..engine.recipe import apply_shapes
-from ..engine.settings import fit_head_input, load_config, override
-from ..engine.stored_config import parse_config, stored_config
+from ..annotations import class_key
+from ..engine.checkpoints import read_checkpoint, stored_classes
+from ..engine.config_tree import UNSET, assign, leaves, lookup
+from ..engine.data_on_disk import Data
+from ..engine.data_settings import listed_classes
+from ..engine.plan import Machine, plan_settings
+from ..engine.recipe import AUTO, apply_shapes
+from ..engine.request import Layer, read_layers, stored_layer
+from ..engine.settings import load_config, make_request
+from ..engine.stored_config import parse_config, recipe_choices, stored_config
 from ..errors import UserError
 from ..paths import StrPath
 from ..zoo.index import find_config
 from ..zoo.weights import find_weights
+
+_OF_TRAINING = (
+    *('train_dataloader', 'train_cfg', 'optim_wrapper', 'param_scheduler', 'auto_scale_lr', 'recipe'),
+    *('val_dataloader', 'val_cfg', 'val_evaluator'),
+)
 
 
 class Trained(NamedTuple):
@@ -30,27 +40,39 @@ def open_weights(
     """With no ``config``, the one stored in the weights is used. The classes are always the weights' own."""
     path = find_weights(weights, zoo)
     checkpoint = read_checkpoint(path)
-    cfg = stored_config(checkpoint, path) if config is None else load_config(find_config(config))
-    if config is not None and 'recipe' in cfg:
-        _adopt_recipe(cfg, checkpoint, path)
-    override(cfg, cfg_options)
-    for key in ('train_dataloader', 'train_cfg', 'optim_wrapper', 'param_scheduler', 'recipe'):
-        cfg.pop(key, None)
-    for key in ('val_dataloader', 'val_cfg', 'val_evaluator', 'auto_scale_lr'):
-        cfg.pop(key, None)
-    cfg.classes = list(checkpoint['meta'].get('dataset_meta', {}).get('classes') or class_names(cfg))
-    fit_classes(cfg)
-    fit_head_input(cfg)
-    return Trained(path, checkpoint, cfg, cfg.classes)
+    if config is None:
+        cfg = stored_config(checkpoint, path)
+        layers: tuple[Layer, ...] = (stored_layer(cfg),)
+    else:
+        cfg = load_config(find_config(config))
+        layers = read_layers(cfg)
+        if not cfg.get('test_dataloader'):
+            raise UserError(f'the config {config} has no test_dataloader, whose pipeline prepares the images')
+        if 'recipe' in cfg:
+            _adopt_recipe(cfg, checkpoint, path)
+    request = make_request(cfg, cfg_options, layers=layers)
+    classes, listed = stored_classes(checkpoint), listed_classes(request.cfg)
+    if classes and 'classes' in request.options and [*map(class_key, listed)] != [*map(class_key, classes)]:
+        raise UserError(f'the classes are those of the weights ({", ".join(classes)}); leave out classes')
+    if 'recipe.image_size' in request.options:
+        raise UserError('a recipe only sets up training; to test at another size, set the scale in the test pipeline')
+    request.cfg.classes = classes or listed
+    for key in _OF_TRAINING:
+        request.cfg.pop(key, None)
+    plan = plan_settings(request, Data(), Machine.current())
+    if not plan.classes:
+        raise UserError(f'neither {path} nor its config names the classes; pass --cfg-options classes=[a,b,...]')
+    return Trained(path, checkpoint, plan.cfg, list(plan.classes))
 
 
 def _adopt_recipe(cfg: Config, checkpoint: dict[str, Any], path: Path) -> None:
-    """A recipe's image size and anchors are those chosen in training, whatever the data is now."""
-    try:
-        chosen = parse_config(checkpoint['meta'].get('cfg') or '')
-        side = int(chosen['recipe']['image_size'])
-        anchors = chosen['model']['rpn_head']['anchor_generator']
-        shapes = {key: [*map(float, anchors[key])] for key in ('scales', 'ratios')}
-    except (KeyError, TypeError, ValueError, SyntaxError) as error:
-        raise UserError(f'{path} was not trained with a recipe; pass the config.py of its run') from error
-    apply_shapes(cfg, side, shapes)
+    """What a recipe leaves to the data is what was chosen in training, whatever the data is now."""
+    if not (choices := recipe_choices(text := checkpoint['meta'].get('cfg'))):
+        if UNSET not in (lookup(cfg, f'model.rpn_head.anchor_generator.{key}') for key in ('scales', 'ratios')):
+            return  # A run's own config leaves nothing open.
+        raise UserError(f'{path} was not trained with a recipe; pass the config.py of its run')
+    apply_shapes(cfg, *choices)
+    stored = parse_config(text)
+    for key, value in leaves(cfg.model, 'model').items():
+        if value == AUTO and isinstance(chosen := lookup(stored, key), int | float):
+            assign(cfg, key, chosen)

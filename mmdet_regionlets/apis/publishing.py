@@ -1,3 +1,5 @@
+"""`regionlets publish`: a run's weights, tested and without this machine's paths, into a zoo."""
+
 import json
 import os
 import shlex
@@ -8,17 +10,24 @@ from typing import Any
 from mmengine.config import Config
 
 from .. import run_folder
-from ..engine.checkpoints import plain, read_checkpoint, write_checkpoint
+from ..annotations import reusing_folders
+from ..engine.checkpoints import plain, read_checkpoint, stored_classes, write_checkpoint
 from ..engine.config_tree import config_text, datasets, dicts, map_strings
-from ..engine.stored_config import parse_config, stored_config
+from ..engine.data_on_disk import Data
+from ..engine.plan import Plan
+from ..engine.seen_images import seen_by
+from ..engine.stored_config import UNREADABLE, parse_config
+from ..engine.stored_plan import plan_text
 from ..errors import UserError
 from ..paths import StrPath
 from ..zoo.adding import add_model, writable_zoo
+from .loading import Trained, open_weights
 from .testing import measure
 
 _OF_THE_RUN = ('work_dir', 'load_from', 'resume', 'launcher', 'experiment_name')
 
 
+@reusing_folders()
 def publish(
     run_dir: StrPath, zoo: StrPath | None = None, *, name: str | None = None, data: StrPath | None = None
 ) -> dict[str, Any]:
@@ -31,16 +40,20 @@ def publish(
     folder = writable_zoo(zoo, name)
     checkpoint = read_checkpoint(source := run_folder.best_checkpoint(run))
     try:
-        settings = parse_config(checkpoint['meta']['cfg'])
-        classes = tuple(checkpoint['meta']['dataset_meta']['classes'])
-    except (KeyError, ValueError, SyntaxError) as error:
-        raise UserError(f'{source} holds no config and classes that can be published ({error})') from error
-    config = _portable(settings)
+        config = _portable(parse_config(checkpoint['meta']['cfg']))
+    except (KeyError, *UNREADABLE) as error:
+        raise UserError(f'{source} holds no config that can be published ({error})') from error
+    if not (classes := tuple(stored_classes(checkpoint))):
+        raise UserError(f'{source} names no classes, so it cannot be published')
+    trained = _open(source)
+    # Of the plan, the user's own settings stay behind, since they hold paths.
+    seen = seen_by(checkpoint, source, Data(), [dict(data_root=data)] if data else [])
+    plan = Plan(Config(), classes, seen.splits if seen.certain else {})
+    meta = dict(cfg=config, plan=plan_text(plan), dataset_meta=dict(classes=classes))
     with tempfile.TemporaryDirectory() as scratch:
         weights = Path(scratch, 'weights.pth')
-        meta = dict(cfg=config, dataset_meta=dict(classes=classes))
         write_checkpoint(dict(meta=meta, state_dict=checkpoint['state_dict']), weights)
-        metrics, protocol = measure(weights, data, work_dir=scratch, **_how_to_test(checkpoint, source))
+        metrics, protocol = measure(trained._replace(path=weights), data, work_dir=scratch)
         metrics = plain({key: value for key, value in metrics.items() if key != 'submission'})
         log = ''.join(json.dumps(row) + '\n' for row in run_folder.read_history(run))
         about = dict(Classes=list(classes), Measured=[dict(Protocol=protocol, Metrics=metrics)] if metrics else [])
@@ -50,15 +63,14 @@ def publish(
     return entry
 
 
-def _how_to_test(checkpoint: dict[str, Any], source: Path) -> dict[str, Any]:
-    """The published config with the run's data. A model with the user's own modules needs the run's config."""
+def _open(source: Path) -> Trained:
+    """A model with the user's own modules needs the run's config file."""
     try:
-        stored = stored_config(checkpoint, source)
+        return open_weights(source, None, None, None)
     except UserError:
-        if not (own := source.with_name(run_folder.CONFIG)).exists():
+        if not (config := source.with_name(run_folder.CONFIG)).exists():
             raise
-        return dict(config=own)
-    return dict(cfg_options={key: value for key, value in stored.items() if key.startswith(('test_', 'data_'))})
+        return open_weights(source, config, None, None)
 
 
 def _portable(settings: dict[str, Any]) -> str:

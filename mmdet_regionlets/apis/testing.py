@@ -1,42 +1,65 @@
+"""`regionlets test`: the metrics of trained weights, and what they were measured on."""
+
+import copy
 import logging
 from collections.abc import Mapping
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from mmdet.evaluation import DumpDetResults
 from mmengine import dist
 from mmengine.config import Config
 
 from .. import run_folder
-from ..annotations import Folder, open_folder, reusing_folders
+from ..annotations import open_folder, reusing_folders
 from ..engine.config_tree import datasets, folder_datasets
+from ..engine.data_on_disk import Data
 from ..engine.data_settings import use_folder
 from ..engine.hooks.progress import ProgressHook
+from ..engine.plan import Machine, Plan, plan_settings
 from ..engine.precision import use_amp
-from ..engine.runner import RegionletsRunner, from_main, join
+from ..engine.request import Request
+from ..engine.runner import RegionletsRunner
+from ..engine.seen_images import Seen, images_to_test, seen_by
+from ..engine.settings import override
+from ..engine.starting import join, on_main
 from ..errors import UserError
 from ..evaluation.summary import headline
 from ..paths import StrPath
-from .loading import open_weights
+from .loading import Trained, open_weights
 
 
-def test(weights: StrPath, data: StrPath | None = None, **options: Any) -> dict[str, Any]:
-    """The metrics of ``weights``: a file, a run folder or a zoo name. The options are those of `measure`."""
-    return measure(weights, data, **options)[0]
+@reusing_folders()
+def test(
+    weights: StrPath,
+    data: StrPath | None = None,
+    *,
+    config: StrPath | None = None,
+    zoo: StrPath | None = None,
+    cfg_options: Mapping[str, Any] | None = None,
+    **options: Any,
+) -> dict[str, Any]:
+    """The metrics of ``weights``: a file, a run folder or a zoo name. The other options are those of `measure`."""
+    return measure(open_weights(weights, config, zoo, cfg_options), data, cfg_options=cfg_options, **options).metrics
 
 
 test.__test__ = False  # type: ignore[attr-defined]  # Or pytest collects it wherever it is imported.
 
 
+class Measured(NamedTuple):
+    metrics: dict[str, Any]
+    protocol: str
+    """A few words on what they were measured on."""
+
+
 @reusing_folders()
 def measure(
-    weights: StrPath,
+    trained: Trained,
     data: StrPath | None = None,
     *,
-    config: StrPath | None = None,
     split: str | None = None,
-    zoo: StrPath | None = None,
     exif: str | None = None,
     work_dir: StrPath | None = None,
     out: StrPath | None = None,
@@ -48,28 +71,14 @@ def measure(
     cfg_options: Mapping[str, Any] | None = None,
     launcher: str = 'none',
     verbose: bool = False,
-) -> tuple[dict[str, Any], str]:
-    """The metrics, and a few words on what they were measured on."""
+) -> Measured:
+    """Test opened weights, and print the result. The arguments are those of ``regionlets test``."""
     if out is not None and not str(out).endswith(('.pkl', '.pickle')):
         raise UserError(f'--out takes a .pkl file, not {out}')
-    trained = open_weights(weights, config, zoo, cfg_options)
-    cfg = trained.cfg
-    cfg.exif = exif = exif or next((node.get('exif') for node in folder_datasets(cfg)), None)
-    if data is not None:
-        folder = open_folder(data, exif)
-        split = split or _test_split(cfg, folder)
-        use_folder(cfg, folder, exif)
-    if split:
-        if not folder_datasets(cfg):
-            raise UserError('--split needs --data')
-        folder_datasets(cfg)[0].split = split
-    cfg.load_from, cfg.resume = str(trained.path), False
-    cfg.launcher, cfg.console_level = launcher, logging.NOTSET if verbose else logging.WARNING
-    join(cfg)
-    work_dir = work_dir or from_main(
-        run_folder.new_folder(Path('work_dirs', 'test')) if dist.is_main_process() else None
-    )
-    cfg.work_dir = str(work_dir)
+    plan, seen = _plan_test(trained, data, split, exif, cfg_options or {})
+    cfg = plan.cfg
+    join(cfg, launcher)
+    work_dir = work_dir or on_main(lambda: run_folder.new_folder(Path('work_dirs', 'test')))
     if show or show_dir:
         cfg.setdefault('visualizer', dict(type='DetLocalVisualizer'))
         hook = dict(type='DetVisualizationHook', draw=True, show=show, wait_time=wait_time)
@@ -79,27 +88,61 @@ def measure(
     if tta:
         _add_flips(cfg)
 
-    runner, progress = RegionletsRunner.from_cfg(cfg), ProgressHook()
-    runner.register_hook(progress)
+    level = logging.NOTSET if verbose else logging.WARNING
+    runner = RegionletsRunner.from_plan(
+        plan, work_dir, load_from=str(trained.path), launcher=launcher, console_level=level
+    )
+    runner.seen = seen
+    runner.register_hook(progress := ProgressHook())
     if out is not None:
         runner.test_evaluator.metrics.append(DumpDetResults(out_file_path=str(out)))
     with closing(progress):
         metrics = runner.test()
     dataset = runner.test_dataloader.dataset
-    part = getattr(dataset, 'split', None) or Path(getattr(dataset, 'ann_file', '')).stem
-    protocol = f'{Path(getattr(dataset, "data_root", None) or "").name} {part}, {len(dataset)} images'.strip()
+    protocol = _protocol(dataset, metrics.get('trained_on'))
     if dist.is_main_process():
         for key, value in metrics.items():
             if key.startswith('AP50/'):
                 print(f'{100 * value:6.1f}  {key}')
+        if not seen.certain:
+            print('note: these weights do not record their training images, so some may be among these')
+        if 'metrics' in trained.checkpoint['meta'] and (count := seen.count(dataset, 'val')):
+            print(f'note: {count} of these images chose the best weights, so new images may score a little lower')
         print(f'{protocol}: {headline(metrics)}')
-    return metrics, protocol
+    return Measured(metrics, protocol)
 
 
-def _test_split(cfg: Config, folder: Folder) -> str:
-    """A folder without splits is tested whole, unless the weights were trained on part of it."""
-    own = cfg.get('data_fingerprint') == folder.fingerprint or cfg.get('data_root') == folder.root
-    return 'all' if folder.held_out and not own else folder.roles['test']
+def _plan_test(
+    trained: Trained, source: StrPath | None, split: str | None, exif: str | None, options: Mapping[str, Any]
+) -> tuple[Plan, Seen]:
+    """The weights' own plan, on the images to test."""
+    cfg, data = copy.deepcopy(trained.cfg), Data()
+    exif = exif or options.get('exif') or next((node.get('exif') for node in folder_datasets(cfg)), None)
+    if source is not None:
+        use_folder(cfg, open_folder(source, exif), exif)
+        folder_datasets(cfg)[0].split = None
+        override(cfg, {key: value for key, value in options.items() if key.startswith('test_')})  # Again, on the new.
+    nodes = folder_datasets(cfg)
+    if split and not nodes:
+        raise UserError('--split needs --data')
+    for node in nodes:
+        node.exif = exif
+    seen, chosen = seen_by(trained.checkpoint, trained.path, data, nodes), {}
+    if len(nodes) == 1:
+        nodes[0].split, images = images_to_test(data.folder(nodes[0]), split or nodes[0].get('split'), seen)
+        chosen = {'test': images} if images else {}
+    elif split:
+        for node in nodes:
+            node.split = split
+    cfg.classes = trained.classes
+    return replace(plan_settings(Request(cfg), data, Machine.current()), chosen_images=chosen), seen
+
+
+def _protocol(dataset: Any, trained_on: int | None) -> str:
+    root = Path(getattr(dataset, 'data_root', None) or '')
+    part = getattr(dataset, 'split', None) or Path(getattr(dataset, 'ann_file', '')).stem
+    words = f'{(root.parent if root.is_file() else root).name} {part}, {len(dataset)} images'.strip()
+    return f'{words} ({trained_on} trained on)' if trained_on else words
 
 
 def _add_flips(cfg: Config) -> None:

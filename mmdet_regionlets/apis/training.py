@@ -1,26 +1,34 @@
+"""`regionlets train`: from the command line to a plan, a run folder, and what is printed about them."""
+
 import logging
 import shlex
 import shutil
-from collections.abc import Mapping
-from contextlib import closing
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 from mmengine import dist
 from mmengine.config import Config
 
 from .. import run_folder
-from ..annotations import open_folder, reusing_folders
+from ..annotations import reusing_folders
 from ..annotations.folder import summarize
 from ..engine.checkpoints import read_checkpoint
-from ..engine.data_settings import check_data, follow_data_root, use_folder
+from ..engine.config_tree import leaves
+from ..engine.data_on_disk import Data
+from ..engine.data_settings import training_folders
 from ..engine.hooks.progress import ProgressHook
-from ..engine.runner import RegionletsRunner, from_main, join
-from ..engine.settings import load_config, override, resolve
+from ..engine.plan import Machine, Plan, make_plan, total_batch
+from ..engine.request import Request
+from ..engine.runner import RegionletsRunner
+from ..engine.settings import load_config, make_request
+from ..engine.starting import claiming, data_for_new_run, join, on_main, plan_resumed_run
 from ..errors import UserError
 from ..evaluation.summary import headline
 from ..paths import StrPath
-from ..zoo.index import find_config, is_url
+from ..zoo.index import find_config
 from ..zoo.weights import find_weights
 from .prediction import Predictor, write_predictions
 
@@ -54,85 +62,96 @@ def train(
     """Train ``config`` (a file or a zoo name). The arguments are those of ``regionlets train``."""
     path = find_config(config)
     cfg = load_config(path)
-    if data is not None:
-        use_folder(cfg, open_folder(data, exif or cfg.get('exif')), exif or cfg.get('exif'))
-    override(cfg, cfg_options)
-    cfg.exif = exif or cfg.get('exif')
-    cfg.launcher, cfg.console_level = launcher, logging.NOTSET if verbose else logging.WARNING
-    _apply_flags(cfg, resume, amp, auto_scale_lr)
-    join(cfg)
-    follow_data_root(cfg)
-    for folder in check_data(cfg):
-        cfg.data_fingerprint = folder.fingerprint
-        for line in summarize(folder.problems):
-            say(f'warning: {line}')
-    cfg.work_dir = from_main(str(_choose_folder(cfg, work_dir, path.stem)) if dist.is_main_process() else None)
-    run = Path(cfg.work_dir)
-    unused = not any(run.glob('*'))
-    try:
-        runner = _run(cfg)
-    except (UserError, OSError):
-        if (
-            unused
-            and run.parent == Path('work_dirs')
-            and not (run / run_folder.HISTORY).exists()
-            and not any(run.glob('*.pth'))
-        ):
-            shutil.rmtree(run, ignore_errors=True)  # Only logs of a run that never began; the next try gets the name.
-        raise
+    request = make_request(cfg, _with_flags(cfg, cfg_options or {}, amp, auto_scale_lr), data, exif)
+    join(request.cfg, launcher)
+    resumes, named = bool(resume or request.cfg.get('resume')), None if isinstance(resume, bool) else str(resume)
+    if named and Path(named).is_dir():
+        work_dir, named = work_dir or named, str(run_folder.last_checkpoint(Path(named)) or _no_checkpoint(named))
+    series, given = Path('work_dirs', path.stem), work_dir or request.cfg.get('work_dir')
+    if given and not resumes:
+        on_main(lambda: run_folder.refuse_overwrite(Path(given)))
+    if given or (resumes and not named):
+        run = Path(given) if given else on_main(lambda: run_folder.latest_folder(series))
+    else:
+        run = None
+    last = run and run_folder.last_checkpoint(run)
+    plan = plan_resumed_run(request, run or run_folder.next_folder(series), named) if resumes else None
+    plan = plan or _plan_new_run(request)
     dist.barrier()
-    return from_main(_conclude(runner, run) if dist.is_main_process() else None)
+    folder = run or on_main(lambda: run_folder.new_folder(series))
+    level = logging.NOTSET if verbose else logging.WARNING
+    with claiming(folder, resumes, last), _removed_if_never_begun(folder):
+        _announce(plan, folder, named or last if resumes else None)
+        start = dict(resume=resumes, resume_from=named, launcher=launcher, console_level=level)
+        runner = RegionletsRunner.from_plan(plan, folder, **start)
+        _run(runner, folder)
+        return on_main(lambda: _conclude(runner, folder))
 
 
-def _run(cfg: Config) -> RegionletsRunner:
-    resolve(cfg, dist.get_world_size())
-    scaling, batch = cfg.get('auto_scale_lr') or {}, cfg.train_dataloader.batch_size * dist.get_world_size()
-    if not scaling.get('enable') and (base := scaling.get('base_batch_size', batch)) != batch:
-        say(f"warning: the config's rate is for a batch of {base}, and this one is {batch}; --auto-scale-lr adapts it")
-    say(f'Training in {cfg.work_dir}{_choices(cfg, batch)}', flush=True)
-    runner, progress = RegionletsRunner.from_cfg(cfg), ProgressHook()
-    runner.register_hook(progress)
-    try:
-        with closing(progress):
-            runner.train()
-    except KeyboardInterrupt:
-        say(f'Stopped. To go on, run the same command with: --work-dir {shlex.quote(cfg.work_dir)} --resume')
-        raise
-    return runner
+def _no_checkpoint(folder: str) -> NoReturn:
+    raise UserError(f'{folder} holds no checkpoint to resume from')
 
 
-def _apply_flags(cfg: Config, resume: bool | StrPath, amp: bool, auto_scale_lr: bool) -> None:
+def _with_flags(cfg: Config, options: Mapping[str, Any], amp: bool, auto_scale_lr: bool) -> dict[str, Any]:
+    """``options``, and the settings that the flags stand for."""
     if not cfg.get('train_dataloader'):
         raise UserError('this config has no train_dataloader, so it cannot be trained')
+    options = dict(options)
     if amp:
-        cfg.optim_wrapper.update(type='AmpOptimWrapper', loss_scale='dynamic')
+        options |= {'optim_wrapper.type': 'AmpOptimWrapper', 'optim_wrapper.loss_scale': 'dynamic'}
     if auto_scale_lr and 'recipe' not in cfg:  # A recipe's rate follows the batch in any case.
-        if 'base_batch_size' not in (cfg.get('auto_scale_lr') or {}):
+        if 'auto_scale_lr.base_batch_size' not in leaves(cfg.to_dict()) | leaves(options):
             raise UserError('--auto-scale-lr needs auto_scale_lr.base_batch_size in the config')
-        cfg.auto_scale_lr.enable = True
-    if resume or cfg.get('resume'):
-        cfg.resume, cfg.resume_from = True, None if isinstance(resume, bool) else str(resume)
-    if (start := cfg.get('load_from')) and not is_url(start) and '://' not in start:
-        cfg.load_from = str(find_weights(start))
+        options['auto_scale_lr.enable'] = True
+    return options
 
 
-def _choose_folder(cfg: Config, work_dir: StrPath | None, name: str) -> Path:
-    if given := work_dir or cfg.get('work_dir'):
-        if not cfg.get('resume'):
-            run_folder.refuse_overwrite(Path(given))
-        return Path(given)
-    if cfg.get('resume') and not cfg.get('resume_from'):
-        return run_folder.latest_folder(Path('work_dirs', name))
-    return run_folder.new_folder(Path('work_dirs', name))
+def _plan_new_run(request: Request) -> Plan:
+    if (start := request.cfg.get('load_from')) and '://' not in str(start):
+        request.cfg.load_from = str(find_weights(start))
+    return make_plan(request, data_for_new_run(request.cfg), Machine.current())
 
 
-def _choices(cfg: Config, batch: int) -> str:
-    if 'recipe' not in cfg or 'max_iters' not in cfg.train_cfg:
-        return ''
-    return (
-        f': {cfg.train_cfg.max_iters} steps of {batch} images, '
-        f'long side {cfg.recipe.image_size}, rate {cfg.optim_wrapper.optimizer.lr:g}'
-    )
+@contextmanager
+def _removed_if_never_begun(run: Path) -> Iterator[None]:
+    """A start that fails leaves only logs, and the next try should get the folder's name."""
+    unused = run.parent == Path('work_dirs') and not any(run.glob('[!.]*'))
+    try:
+        yield
+    except (UserError, OSError):
+        if unused and not (run / run_folder.HISTORY).exists() and not any(run.glob('*.pth')):
+            shutil.rmtree(run, ignore_errors=True)
+        raise
+
+
+@dist.master_only
+def _announce(plan: Plan, run: Path, resumed: StrPath | None) -> None:
+    cfg = plan.cfg
+    for folder in training_folders(cfg, Data()):
+        print(folder.totals())
+        for line in summarize(folder.problems):
+            print(f'warning: {line}')
+    for note in plan.notes:
+        print(f'warning: {note}', file=sys.stderr)
+    if resumed:
+        print(f'Resuming {resumed}, with the settings that it began with')
+    choices = ''
+    if 'recipe' in cfg and 'max_iters' in cfg.train_cfg:
+        choices = (
+            f': {cfg.train_cfg.max_iters} steps of {total_batch(cfg, Machine.current())} images, '
+            f'long side {cfg.recipe.image_size}, rate {cfg.optim_wrapper.optimizer.lr:g}'
+        )
+    print(f'Training in {run}{choices}', flush=True)
+
+
+def _run(runner: RegionletsRunner, run: Path) -> None:
+    runner.register_hook(progress := ProgressHook())
+    try:
+        with closing(progress):
+            runner.train_in_claimed_folder()
+    except KeyboardInterrupt:
+        say(f'Stopped. To go on, run the same command with: --work-dir {shlex.quote(str(run))} --resume', flush=True)
+        raise
 
 
 def _conclude(runner: RegionletsRunner, run: Path) -> Run:
@@ -146,7 +165,8 @@ def _conclude(runner: RegionletsRunner, run: Path) -> Run:
         predictor = Predictor(weights, config=run / run_folder.CONFIG)
         write_predictions(predictor, images, run / 'samples', regions=predictor.has_regions, quiet=True)
         print(f'Last weights, on {len(dataset)} validation images: {headline(rows[-1])}')
-        print(f'Best of {len(rows)} validations, step {meta["iter"]}: {headline(metrics)}')
+        if 'metrics' in meta:
+            print(f'Best of {len(rows)} validations, step {meta["iter"]}: {headline(metrics)}')
     print(f'Weights, plots and sample detections are in {run}')
     print(f'Next: regionlets predict {shlex.quote(str(run))} IMAGE_OR_FOLDER')
     return Run(run, weights, metrics)

@@ -1,6 +1,9 @@
+"""The MMDetection data set over a folder of labelled images."""
+
 import logging
 import os
 from collections import Counter
+from collections.abc import Collection
 from typing import Any
 
 from mmdet.datasets import BaseDetDataset
@@ -9,32 +12,46 @@ from mmengine.logging import print_log
 
 from ..annotations import Box, class_key, open_folder
 from ..errors import UserError, suggestion
+from .loading import with_own_decoder
 
 
 @DATASETS.register_module()
 class DetectionFolderDataset(BaseDetDataset):
-    """A folder of VOC, COCO or YOLO labels; see docs/data.md. Takes what any MMDetection data set takes, and:
+    """A folder of labelled images; see docs/data.md. Takes what any MMDetection data set takes, and:
 
     Args:
+        data_root: The folder, or the file that governs it, such as ``data.yaml``.
         split: ``'train'``, ``'val'``, ``'test'``, ``'all'``, or a name that the folder uses. By default
             the training split, or the validation split in ``test_mode``.
         exif: ``'raw'`` or ``'turned'``, where the files do not tell which frame the boxes are in.
+        images: The paths of the images to take, in place of the split's. A run keeps its own split with this.
 
     ``metainfo['classes']`` selects and orders the classes; by default they are the data's. Of
     ``filter_cfg``, ``filter_empty_gt`` and ``min_size`` apply.
     """
 
-    def __init__(self, data_root: str, split: str | None = None, exif: str | None = None, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        data_root: str,
+        split: str | None = None,
+        exif: str | None = None,
+        images: Collection[str] | None = None,
+        **kwargs: Any,
+    ) -> None:
         if kwargs.get('ann_file'):
             raise UserError('DetectionFolderDataset finds the labels itself; give split in place of ann_file')
-        self.split, self.exif = split, exif
+        self.split, self.exif, self.images = split, exif, images
+        kwargs['pipeline'] = with_own_decoder(kwargs.get('pipeline') or [])
         super().__init__(data_root=os.fspath(data_root), **kwargs)
 
     def load_data_list(self) -> list[dict]:
         folder = open_folder(self.data_root, self.exif)
         folder.require_sound()
         split = self.split or folder.roles['val' if self.test_mode else 'train']
-        records = folder.select(split)
+        if self.images is None:
+            records = folder.select(split)
+        else:
+            records = [record for record in folder.select('all') if record.image in self.images]
         classes = self._metainfo.get('classes') or folder.classes
         classes = self._metainfo['classes'] = (classes,) if isinstance(classes, str) else tuple(classes)
         labels = {class_key(name): label for label, name in enumerate(classes)}

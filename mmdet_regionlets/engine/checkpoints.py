@@ -13,7 +13,7 @@ from mmengine.runner import CheckpointLoader
 from ..errors import UserError
 from ..paths import StrPath, replacing
 
-FORMAT = 1
+FORMAT = 2  # Format 2 adds the plan to `meta`; see format1.py.
 
 
 class _Skipped:
@@ -62,12 +62,23 @@ def read_checkpoint(source: StrPath) -> dict[str, Any]:
         if call := re.search(r'GLOBAL (\S+)', str(error)):
             raise UserError(f'{name} would run code when loaded ({call[1]}), and is refused') from error
         raise UserError(f'{name} is not a whole PyTorch checkpoint; copy or download it again') from error
-    if not isinstance(content, dict):
-        raise UserError(f'{name} holds no weights')
-    content = content if 'state_dict' in content else {'state_dict': content}
-    if content.setdefault('meta', {}).get('regionlets_format', FORMAT) > FORMAT:
+    if not isinstance(content, dict) or 'state_dict' not in content:
+        content = {'state_dict': content}
+    if not isinstance(content.get('meta'), dict):
+        content['meta'] = {}
+    if content['meta'].get('regionlets_format', FORMAT) not in range(FORMAT + 1):
         raise UserError(f'{name} comes from a later release of mmdet-regionlets; upgrade')
+    state = content['state_dict']
+    if not isinstance(state, dict) or not any(isinstance(value, torch.Tensor) for value in state.values()):
+        raise UserError(f"{name} holds no weights; they must be the file's whole content, or its 'state_dict'")
     return content
+
+
+def stored_classes(content: dict[str, Any]) -> list[str]:
+    """The classes that a checkpoint names, which may be none."""
+    about = content['meta'].get('dataset_meta')
+    classes = about.get('classes') if isinstance(about, dict) else None
+    return [*map(str, classes)] if isinstance(classes, list | tuple) else []
 
 
 def plain(value: Any) -> Any:
@@ -81,12 +92,16 @@ def plain(value: Any) -> Any:
 
 def write_checkpoint(content: dict[str, Any], path: StrPath) -> None:
     with replacing(path) as partial, partial.open('wb') as file:  # Given a name, torch would store it.
-        torch.save({**content, 'meta': {**plain(content['meta']), 'regionlets_format': FORMAT}}, file)
+        try:
+            torch.save({**content, 'meta': {**plain(content['meta']), 'regionlets_format': FORMAT}}, file)
+        except RuntimeError as error:  # After a failed write, torch fails again as it closes its archive.
+            raise (error.__context__ if isinstance(error.__context__, OSError) else error) from None
 
 
 def load_weights(model: torch.nn.Module, content: dict[str, Any], source: StrPath) -> None:
     """Load every tensor, or raise."""
-    stored = {name.removeprefix('module.'): tensor for name, tensor in content['state_dict'].items()}
+    tensors = {name: value for name, value in content['state_dict'].items() if isinstance(value, torch.Tensor)}
+    stored = {str(name).removeprefix('module.'): tensor for name, tensor in tensors.items()}
     own = model.state_dict()
     for name in {**own, **stored}:
         shapes = [tuple(state[name].shape) if name in state else 'absent' for state in (stored, own)]

@@ -1,10 +1,13 @@
+"""Training loops that resume without loading the batches that they have done."""
+
 import itertools
 from collections.abc import Iterator
 from typing import Any
 
 from mmdet.registry import LOOPS
 from mmengine.dataset import InfiniteSampler
-from mmengine.runner import IterBasedTrainLoop
+from mmengine.runner import EpochBasedTrainLoop, IterBasedTrainLoop
+from torch.utils.data import DataLoader
 
 
 @LOOPS.register_module()
@@ -31,3 +34,23 @@ class SeekingIterLoop(IterBasedTrainLoop):
         for epoch in itertools.count(-(-self._iter // len(loader))):  # A finite sampler goes on with a new epoch.
             batches.sampler.set_epoch(epoch)
             yield from loader
+
+
+@LOOPS.register_module()
+class SeekingEpochLoop(EpochBasedTrainLoop):
+    """``EpochBasedTrainLoop`` that can also resume in the middle of an epoch."""
+
+    def run_epoch(self) -> None:
+        loader = self.dataloader
+        done = self._iter - self._epoch * len(loader)
+        if not 0 < done <= len(loader):
+            super().run_epoch()
+            return
+        self.runner.call_hook('before_train_epoch')  # Seeds the sampler for this epoch.
+        self.runner.model.train()
+        same = {name: getattr(loader, name) for name in ('num_workers', 'collate_fn', 'worker_init_fn', 'pin_memory')}
+        rest = DataLoader(loader.dataset, batch_sampler=list(loader.batch_sampler)[done:], **same)
+        for index, batch in enumerate(rest, done):
+            self.run_iter(index, batch)
+        self.runner.call_hook('after_train_epoch')
+        self._epoch += 1

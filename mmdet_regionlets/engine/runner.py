@@ -1,5 +1,10 @@
+"""The runner that carries out a plan."""
+
 import copy
+import functools
 import logging
+import sys
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,33 +17,41 @@ from mmengine.logging import MMLogger
 from mmengine.model import BaseTTAModel, is_model_wrapper, revert_sync_batchnorm
 from mmengine.registry import RUNNERS
 from mmengine.runner import Runner
-from mmengine.runner.checkpoint import _load_checkpoint_to_model
 
 from .. import run_folder
 from ..annotations import class_key, reusing_folders
-from ..compat.cpu_distributed import join_processes, wrap_on_cpu
+from ..compat.cpu_distributed import wrap_on_cpu
 from ..errors import UserError, building
-from ..paths import replacing
 from . import checkpoints
 from . import loops as loops
-from .config_tree import config_text
+from .config_tree import FOLDER_DATASET, dicts, folder_datasets
+from .data_on_disk import Data
+from .fine_tuning import load_for_fine_tuning
+from .finite_weights import require_finite
 from .hooks.buffers import SharedBuffersHook
-from .hooks.guards import FiniteLossHook, InterruptHook, diverged
+from .hooks.guards import FiniteLossHook, diverged
+from .hooks.interrupts import InterruptHook, start_loader
 from .hooks.report import ReportHook
-from .settings import resolve, speed_up
-
-
-def join(cfg: Config) -> None:
-    join_processes(cfg.get('launcher', 'none'), dict(cfg.get('env_cfg', {}).get('dist_cfg', {})))
+from .plan import Machine, Plan, plan_settings, plan_splits
+from .request import Request
+from .seen_images import Seen, seen_by
+from .settings import speed_up
+from .starting import claiming, data_for_new_run, join, on_main, plan_resumed_run, require_training_state
+from .stored_config import recipe_choices
+from .stored_plan import plan_meta, write_plan
 
 
 @RUNNERS.register_module()
 class RegionletsRunner(Runner):
-    """mmengine's runner, made to fit the data, stop on divergence, save atomically, load no code, and run on
+    """mmengine's runner, made to follow a plan, stop on divergence, save atomically, load no code, and run on
     CPUs. ``runner_type='RegionletsRunner'`` selects it under MMDetection's own tools too."""
 
+    seen: Seen | None = None
+    """In a test, what the weights have seen. By default it is read with them."""
     _testing = False
     _resuming = False
+    _planned_after: Path | None = None
+    _refusal: UserError | None = None
 
     build_model = building('model')(Runner.build_model)
     build_train_loop = building('training data or loop')(Runner.build_train_loop)
@@ -50,23 +63,77 @@ class RegionletsRunner(Runner):
 
     @classmethod
     def from_cfg(cls, cfg: Config) -> 'RegionletsRunner':
-        cfg = copy.deepcopy(cfg if isinstance(cfg, Config) else Config(cfg))
-        join(cfg)
+        """As MMDetection's tools call it. They may go on to test, so `train` plans the splits of a new run."""
+        cfg = cfg if isinstance(cfg, Config) else Config(cfg)
+        join(cfg, launcher := cfg.get('launcher', 'none'))
+        request, resume = Request.of_config(cfg), bool(cfg.get('resume'))
+        named = cfg.get('load_from') if resume else None  # Those tools give `--resume FILE` as load_from.
+        plan, refusal = None, None
         with reusing_folders():
-            resolve(cfg, dist.get_world_size())
-        return super().from_cfg(cfg)
+            try:
+                plan = plan_resumed_run(request, Path(cfg.work_dir), named) if resume else None
+            except UserError as error:
+                if 'resume' in request.options or not request.options.get('load_from'):
+                    raise
+                refusal = error  # The test tool gives its weights in the same way, to a file with `resume = True`.
+            plan = plan or plan_settings(request, Data(), Machine.current())
+        runner = cls.from_plan(plan, cfg.work_dir, launcher=launcher, resume=resume, resume_from=named)
+        runner._refusal = refusal
+        for note in plan.notes:
+            runner.logger.warning(note)
+        return runner
+
+    @classmethod
+    def from_plan(cls, plan: Plan, work_dir: object, **start: Any) -> 'RegionletsRunner':
+        """``start`` has the settings of this one start, such as ``resume`` and ``launcher``."""
+        plan = replace(plan, cfg=copy.deepcopy(plan.cfg))
+        plan.cfg.work_dir = str(work_dir)
+        cfg = copy.deepcopy(plan.cfg)
+        cfg.merge_from_dict(start)
+        object.__setattr__(cfg, '_format_python_code', False)  # mmengine would run yapf three times, for its logs.
+        for _, node in dicts([cfg.get('val_evaluator'), cfg.get('test_evaluator')]):
+            if node.get('format_only') or node.get('type') == 'VOCSubmission':
+                node['outfile_prefix'] = node.get('outfile_prefix') or f'{work_dir}/submission'
+        with building('settings'):
+            runner = super().from_cfg(cfg)
+        runner._follow(plan)
+        runner._planned_after = run_folder.last_checkpoint(Path(runner.work_dir))
+        return runner
+
+    @cached_property
+    def plan(self) -> Plan:
+        """For a runner that was built from its parts, their config."""
+        return Plan(self.cfg)
+
+    def _follow(self, plan: Plan) -> None:
+        """The chosen images go to the loaders alone. They would swell the config, which is logged and stored."""
+        self.plan = plan
+        for role, images in plan.chosen_images.items():
+            for _, node in dicts(getattr(self, f'_{role}_dataloader')):
+                if node.get('type') == FOLDER_DATASET:
+                    node['images'] = frozenset(images)
 
     def build_logger(self, *args: Any, **kwargs: Any) -> Any:
         # mmengine shares loggers and message hubs by name, and two runs can start in the same second.
         while MMLogger.check_instance_created(self._experiment_name):
             self._experiment_name += '+'
         logger = super().build_logger(*args, **kwargs)
-        logger.handlers[0].setLevel(max(logger.handlers[0].level, self.cfg.get('console_level', logging.NOTSET)))
-        logger.handlers[0].addFilter(lambda record: 'will be deprecated in future' not in record.getMessage())
+        console, *files = logger.handlers
+        console.setLevel(max(console.level, self.cfg.get('console_level', logging.NOTSET)))
+        console.addFilter(lambda record: 'will be deprecated in future' not in record.getMessage())
+        for handler in files:
+            handler.handleError = functools.partial(_unless_unwritable, handler.handleError)
         return logger
 
     def build_visualizer(self, visualizer: Any = None) -> Any:
         return super().build_visualizer(visualizer and {**visualizer, 'name': self._experiment_name})
+
+    @staticmethod
+    def build_dataloader(dataloader: Any, *args: Any, **kwargs: Any) -> Any:
+        loader = Runner.build_dataloader(dataloader, *args, **kwargs)
+        if loader is not dataloader:
+            loader.worker_init_fn = functools.partial(start_loader, loader.worker_init_fn)
+        return loader
 
     def dump_config(self) -> None:
         """Left to `train`, so that a test or a refused run keeps the folder's config."""
@@ -82,47 +149,62 @@ class RegionletsRunner(Runner):
         return self.model.module if is_model_wrapper(self.model) else self.model
 
     @cached_property
-    def _recorded_config(self) -> str:
-        of_this_start = ('resume', 'resume_from', 'launcher', 'console_level')
-        return config_text(Config({key: value for key, value in self.cfg.items() if key not in of_this_start}))
-
-    @property
-    def _total_batch(self) -> int:
-        return self.train_dataloader.batch_sampler.batch_size * self.world_size
+    def _plan_meta(self) -> dict[str, str]:
+        return plan_meta(self.plan)
 
     def train(self) -> torch.nn.Module:
-        run = Path(self.work_dir)
-        if not self._resume:
-            run_folder.refuse_overwrite(run)
-        dist.barrier()
-        if dist.is_main_process():
-            for leftover in run.glob('.*.partial'):
-                leftover.unlink()
-            with replacing(run / run_folder.CONFIG) as partial:
-                partial.write_text(self._recorded_config, encoding='utf-8')
+        if self._refusal:
+            raise self._refusal
+        with reusing_folders():
+            if not self.plan.splits:
+                self._follow(plan_splits(replace(self.plan, notes=()), data_for_new_run(self.cfg)))
+                for note in self.plan.notes:
+                    self.logger.warning(note)
+            with claiming(Path(self.work_dir), self._resume, self._planned_after):
+                return self.train_in_claimed_folder()
+
+    def train_in_claimed_folder(self) -> torch.nn.Module:
+        """`train`, for a caller that has made the whole plan and is within `claiming`."""
         interrupts, report = InterruptHook(), ReportHook()
         for hook in (FiniteLossHook(), SharedBuffersHook(), report, interrupts):
             self.register_hook(hook)
-        with reusing_folders(), interrupts.listening():
+        with interrupts.listening():
             model = super().train()
         validated = any(row.get('metrics') and row['step'] == self.iter for row in report.rows)
-        if self._resume and self.val_loop is not None and not from_main(validated):  # Killed after the last save.
+        if self._resume and self.val_loop is not None and not on_main(lambda: validated):  # Killed after the last save.
             self.val_loop.run()
         return model
 
+    def _record_plan(self) -> None:
+        run = Path(self.work_dir)
+        for leftover in run.glob('.*.partial'):
+            leftover.unlink()
+        write_plan(self._plan_meta, run)
+
+    def call_hook(self, fn_name: str, **kwargs: Any) -> None:
+        if fn_name == 'before_train':  # All is built and loaded by now, so nothing is left to refuse.
+            on_main(self._record_plan)
+        super().call_hook(fn_name, **kwargs)
+
     def test(self) -> dict:
+        """The metrics. If the weights were trained on some of the images, ``trained_on`` is their number."""
         self._testing = True
         with reusing_folders():
-            return super().test()
+            metrics = super().test()
+        if self.seen and (count := self.seen.count(dataset := self.test_dataloader.dataset, 'train', 'earlier')):
+            self.logger.warning(
+                f'the weights were trained on {count} of these {len(dataset)} images, which inflates mAP'
+            )
+            metrics['trained_on'] = count
+        return metrics
 
     def load_or_resume(self) -> None:
         """``resume`` goes on from the folder's last checkpoint. With none, the run starts, from ``load_from``."""
         if self._has_loaded:
             return
-        # MMDetection's own tool gives the file of `--resume FILE` as load_from.
         named = self.cfg.get('resume_from', self._load_from)
-        if self._resume and not self._testing and (source := named or run_folder.last_checkpoint(Path(self.work_dir))):
-            self.resume(str(source))
+        if self._resume and (source := named or run_folder.last_checkpoint(Path(self.work_dir))):
+            self.load_checkpoint(str(source)) if self._testing else self.resume(str(source))
         elif self._load_from:
             self.load_checkpoint(self._load_from)
 
@@ -137,15 +219,14 @@ class RegionletsRunner(Runner):
 
     def load_checkpoint(self, filename: str, map_location: Any = 'cpu', strict: bool = False, **kwargs: Any) -> dict:
         content = checkpoints.read_checkpoint(filename)
+        require_finite(content, filename)
         content['meta'].pop('config', None)  # `resume` would execute it.
         self.call_hook('after_load_checkpoint', checkpoint=content)
-        if self._resuming and 'optimizer' not in content:
-            raise UserError(f'{filename} holds no optimizer state, so no run can resume from it; use load_from')
-        if self._resuming and (batch := content['meta'].get('batch', self._total_batch)) != self._total_batch:
-            raise UserError(
-                f'{filename} was trained on {batch} images a step, and its rate and schedule do not fit '
-                f'{self._total_batch}; set train_dataloader.batch_size so that all processes together take {batch}'
-            )
+        if self._resuming:
+            require_training_state(content, filename)
+        if self._testing:
+            self._check_recipe(content, filename)
+            self.seen = self.seen or seen_by(content, filename, Data(), folder_datasets(self.cfg, 'test'))
         if self._testing or self._resuming or strict:
             self._check_classes(content, filename)
             detector = self.detector
@@ -153,19 +234,30 @@ class RegionletsRunner(Runner):
                 detector.module if isinstance(detector, BaseTTAModel) else detector, content, filename
             )
         else:
-            _load_checkpoint_to_model(self.detector, content, logger=self.logger, **kwargs)
+            load_for_fine_tuning(self.detector, content, filename, self._classes, self.logger)
         self._has_loaded = True
         self.logger.info(f'Loaded {filename}')
         return content
 
-    def _check_classes(self, content: dict, filename: str) -> None:
+    @property
+    def _classes(self) -> tuple[str, ...]:
+        if self.plan.classes:
+            return self.plan.classes
         loader = self.test_dataloader if self._testing else self.train_dataloader
-        stored = content['meta'].get('dataset_meta', {}).get('classes')
-        current = getattr(loader.dataset, 'metainfo', {}).get('classes')
+        return tuple(getattr(loader.dataset, 'metainfo', {}).get('classes') or ())
+
+    def _check_classes(self, content: dict, filename: str) -> None:
+        stored, current = tuple(checkpoints.stored_classes(content)), self._classes
         if stored and current and [*map(class_key, stored)] != [*map(class_key, current)]:
             raise UserError(
                 f'{filename} knows the classes {stored}, but the config has {current}; set classes to the former'
             )
+
+    def _check_recipe(self, content: dict, filename: str) -> None:
+        """MMDetection's test tool has a recipe fitted to today's data, which may give other anchors."""
+        trained = recipe_choices(content['meta'].get('cfg')) if 'recipe' in self.cfg else None
+        if trained and trained != recipe_choices(self._plan_meta['cfg']):
+            raise UserError(f'{filename} was trained with another image size or anchors; use the config.py of its run')
 
     @dist.master_only
     def save_checkpoint(
@@ -179,15 +271,16 @@ class RegionletsRunner(Runner):
         by_epoch: bool = True,
         backend_args: None = None,
     ) -> None:
-        """mmengine's layout, in plain types only, and without the log's history."""
+        """mmengine's layout, in plain types only, with the plan and without the log's history."""
         state = self.detector.state_dict()
         if broken := [name for name, tensor in state.items() if not tensor.isfinite().all()]:
             raise diverged(self, f'the weights are not finite ({broken[0]})')
         hub = self.message_hub.state_dict()
-        about = dict(epoch=self.epoch + by_epoch, iter=self.iter + (not by_epoch), seed=self.seed)
-        about.update(cfg=self._recorded_config, dataset_meta=getattr(self.train_dataloader.dataset, 'metainfo', {}))
+        about = dict(epoch=self.epoch + by_epoch, iter=self.iter + (not by_epoch), seed=self.seed, **self._plan_meta)
+        about['dataset_meta'] = getattr(self.train_dataloader.dataset, 'metainfo', {})
+        about['batch'] = self.train_dataloader.batch_sampler.batch_size * self.world_size
         content = dict(
-            meta={**about, 'experiment_name': self.experiment_name, 'batch': self._total_batch, **(meta or {})},
+            meta={**about, 'experiment_name': self.experiment_name, **(meta or {})},
             state_dict={name: tensor.cpu() for name, tensor in state.items()},
             message_hub=checkpoints.plain({**hub, 'log_scalars': {}}),
         )
@@ -200,8 +293,7 @@ class RegionletsRunner(Runner):
         checkpoints.write_checkpoint(content, Path(out_dir, filename))
 
 
-def from_main(value: Any) -> Any:
-    """The main process's ``value``, in every process."""
-    values = [value]
-    dist.broadcast_object_list(values)
-    return values[0]
+def _unless_unwritable(report: Any, record: logging.LogRecord) -> None:
+    """On a full disk, ``logging`` would print a traceback for each line. The next save stops the run in one."""
+    if not isinstance(sys.exc_info()[1], OSError):
+        report(record)

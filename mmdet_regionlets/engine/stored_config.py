@@ -6,6 +6,7 @@ is then unpickled, so only what testing needs is taken, and that is checked.
 
 import ast
 import re
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from mmdet import registry
@@ -13,10 +14,13 @@ from mmengine.config import Config
 
 from ..errors import UserError
 from ..paths import StrPath
-from .config_tree import dicts, map_strings
+from .config_tree import FOLDER_DATASET, dicts, is_path_setting, leaves, lookup, map_strings
 
-_TAKEN = ('model', 'test_dataloader', 'test_evaluator', 'data_root', 'data_fingerprint', 'channels_last')
+UNREADABLE = (ValueError, TypeError, SyntaxError, RecursionError, MemoryError)
+
+_TAKEN = ('model', 'test_dataloader', 'test_evaluator', 'data_root', 'data_fingerprint', 'channels_last', 'fuse_layers')
 _REGISTRIES = ('MODELS', 'TASK_UTILS', 'TRANSFORMS', 'DATASETS', 'DATA_SAMPLERS', 'METRICS')
+_TRAINING_REGISTRIES = ('HOOKS', 'LOOPS', 'OPTIMIZERS', 'OPTIM_WRAPPERS', 'PARAM_SCHEDULERS', 'VISBACKENDS')
 _UNREGISTERED = {'nms', 'soft_nms', 'RoIAlign', 'RoIPool', 'DeformRoIPoolPack', 'ModulatedDeformRoIPoolPack'}
 _MAX_CHARACTERS = 4 << 20
 _WORDS = re.compile(r'[\w .,+-]*')
@@ -41,7 +45,7 @@ def _value(node: ast.expr) -> Any:
 
 
 def parse_config(text: str) -> dict[str, Any]:
-    """The settings of a config that mmengine has dumped: ``name = literal`` lines."""
+    """The settings of a config that mmengine has dumped: ``name = literal`` lines. Raises one of `UNREADABLE`."""
     if len(text) > _MAX_CHARACTERS:
         raise ValueError('it is too long')
     settings = {}
@@ -54,9 +58,9 @@ def parse_config(text: str) -> dict[str, Any]:
     return settings
 
 
-def _known_types() -> set[str]:
+def _known_types(registries: Iterable[str]) -> set[str]:
     names = set(_UNREGISTERED)
-    for name in _REGISTRIES:
+    for name in registries:
         node = getattr(registry, name)
         while node is not None:
             node.import_from_location()
@@ -65,16 +69,24 @@ def _known_types() -> set[str]:
     return names
 
 
+def _is_mere_words(text: str) -> bool:
+    return bool(_WORDS.fullmatch(text)) and not text.lower().endswith(_LOADABLE)
+
+
+def _may_be_unpickled(text: str) -> bool:
+    return text.lower().endswith(('.pkl', '.pickle', '.yml', '.yaml')) or '://' in text
+
+
 def _check(settings: dict[str, Any]) -> None:
     def mere_words(text: str) -> None:
-        if not _WORDS.fullmatch(text) or text.lower().endswith(_LOADABLE):
+        if not _is_mere_words(text):
             raise ValueError(f'it refers to {text[:80]!r}')
 
     def no_pickle(text: str) -> None:
-        if text.lower().endswith(('.pkl', '.pickle', '.yml', '.yaml')) or '://' in text:
+        if _may_be_unpickled(text):
             raise ValueError(f'it refers to {text[:80]!r}')
 
-    known = _known_types()
+    known = _known_types(_REGISTRIES)
     for key, node in dicts(settings):
         for unused in ('init_cfg', 'pretrained', 'outfile_prefix', 'backend_args', '_scope_'):
             node.pop(unused, None)
@@ -83,14 +95,38 @@ def _check(settings: dict[str, Any]) -> None:
             raise ValueError(f'it uses {kind[:80]!r}, which is not registered')
         map_strings(node.get('pipeline'), mere_words)
     map_strings(settings['model'], mere_words)
-    map_strings(_without_names(settings), no_pickle)
+    for key, value in leaves(settings).items():
+        if not _is_only_text(key, settings):
+            map_strings(value, no_pickle)
 
 
-def _without_names(tree: Any) -> Any:
-    """Class names are text, whatever they look like."""
-    if isinstance(tree, dict):
-        return [_without_names(value) for key, value in tree.items() if key != 'classes']
-    return [*map(_without_names, tree)] if isinstance(tree, list | tuple) else tree
+def _is_only_text(key: str, settings: Mapping[str, Any]) -> bool:
+    """Class names are text, whatever they look like. So is a ``data.yaml`` that this package's own readers open."""
+    holder, _, name = key.rpartition('.')
+    if name == 'data_root':
+        return not holder or lookup(settings, f'{holder}.type') == FOLDER_DATASET
+    return name == 'classes'
+
+
+def unvouched_setting(stored: dict[str, Any], trusted: Config) -> str | None:
+    """A setting of a checkpoint's training config that could run code, and that the user's own config lacks."""
+    vouched: set[str] = set()
+    map_strings(list(leaves(trusted.to_dict()).values()), vouched.add)
+    known = _known_types((*_REGISTRIES, *_TRAINING_REGISTRIES))
+    for key, value in leaves(stored).items():
+        texts: set[str] = set()
+        map_strings(value, texts.add)
+        name = key.rpartition('.')[2]
+        for text in texts - vouched:
+            if name in ('type', 'constructor', 'model_wrapper_cfg') or name.endswith('_fn'):
+                harmless = text.removeprefix('mmdet.') in (('nms', 'soft_nms') if 'nms' in key else known)
+            elif is_path_setting(key):
+                harmless = not _may_be_unpickled(text)
+            else:
+                harmless = _is_mere_words(text) or (name == 'checkpoint' and text.startswith('hf://'))
+            if not (harmless or _is_only_text(key, stored) or key in ('work_dir', 'load_from')):
+                return key
+    return None
 
 
 def stored_config(checkpoint: dict[str, Any], source: StrPath) -> Config:
@@ -100,9 +136,19 @@ def stored_config(checkpoint: dict[str, Any], source: StrPath) -> Config:
             raise ValueError('there is none')
         settings = {key: settings[key] for key in _TAKEN if key in settings}
         _check(settings)
-    except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError) as error:
+    except UNREADABLE as error:
         reason = 'it holds code' if 'malformed node' in str(error) else error
         raise UserError(
             f'the config in {source} is not used, as {reason}; pass --config with one that you trust'
         ) from error
     return Config({**settings, 'default_scope': 'mmdet', 'test_cfg': dict(type='TestLoop')}, cfg_text=' ')
+
+
+def recipe_choices(text: str | None) -> tuple[int, dict[str, list[float]]] | None:
+    """The image size and the anchors' shapes in a stored config, if it is a recipe's."""
+    try:
+        settings = parse_config(text or '')
+        anchors = settings['model']['rpn_head']['anchor_generator']
+        return int(settings['recipe']['image_size']), {key: [*map(float, anchors[key])] for key in ('scales', 'ratios')}
+    except (KeyError, *UNREADABLE):
+        return None

@@ -10,7 +10,7 @@ from filelock import FileLock
 
 from ..errors import UserError
 from ..paths import StrPath, digest, replacing
-from .index import FORMAT, INDEX, is_url, read_yaml, user_zoo
+from .index import FORMAT, INDEX, is_url, read_yaml, read_zoo, user_zoo
 from .weights import HASH_DIGITS
 
 
@@ -19,6 +19,8 @@ def writable_zoo(zoo: StrPath | None, name: str) -> Path:
         raise UserError(f'cannot publish to {location}; pass --zoo with a folder, and then serve or upload that')
     if not re.fullmatch(r'\w[\w.+-]{0,149}', name):
         raise UserError(f'{name!r} cannot be a zoo name; pass --name with letters, digits and ._+-')
+    if Path(location, INDEX).exists():
+        read_zoo(location)  # An index that cannot be read is not written over.
     return Path(location)
 
 

@@ -15,6 +15,7 @@ from ..paths import ROOT, StrPath
 INDEX = 'model-index.yml'
 FORMAT = 1
 _MAX_INDEX_BYTES = 16 << 20
+_SCALAR = str | int | float | None
 
 
 @dataclass
@@ -68,7 +69,7 @@ def read_yaml(location: str) -> dict[str, Any]:
         raise UserError(f'{location} is over the limit of {_MAX_INDEX_BYTES >> 20} MiB for a zoo index')
     try:
         content = yaml.safe_load(text)
-    except (yaml.YAMLError, RecursionError):
+    except (yaml.YAMLError, ValueError, RecursionError):  # ValueError is a date that does not exist.
         content = None
     if not isinstance(content, dict) or not isinstance(content.get('Format', FORMAT), int):
         raise UserError(f'{location} is not a zoo index')
@@ -80,22 +81,43 @@ def read_yaml(location: str) -> dict[str, Any]:
 def read_zoo(zoo: StrPath) -> list[Entry]:
     zoo = str(zoo)
     index = read_yaml(locate(zoo, INDEX))
-    try:
-        files = [index, *(read_yaml(locate(zoo, path)) for path in index.get('Import', []))]
-        return [
-            Entry(
-                str(model['Name']),
-                locate(zoo, model['Config']),
-                model.get('Table Rows', []),
-                model.get('Measured', []),
-                locate(zoo, model['Weights']) if 'Weights' in model else None,
-                model['SHA256'] if 'Weights' in model else None,
-            )
-            for file in files
-            for model in file.get('Models', [])
-        ]
-    except (KeyError, TypeError, AttributeError) as error:
-        raise UserError(f'an entry of the zoo {zoo} is incomplete ({type(error).__name__}: {error})') from error
+    files = [index, *(read_yaml(locate(zoo, path)) for path in _list_of(str, index, 'Import', f'the zoo {zoo}'))]
+    return [_entry(zoo, model) for file in files for model in _list_of(dict, file, 'Models', f'the zoo {zoo}')]
+
+
+def _list_of(kind: type, holder: dict[str, Any], key: str, where: str) -> list[Any]:
+    items = holder.get(key) or []
+    if not isinstance(items, list) or not all(isinstance(item, kind) for item in items):
+        raise UserError(f'in {where}, {key} must be a list of {"file names" if kind is str else "entries"}')
+    return items
+
+
+def _entry(zoo: str, model: dict[str, Any]) -> Entry:
+    where = f'the entry {str(model.get("Name", "without a name"))[:80]} of the zoo {zoo}'
+
+    def text(holder: dict[str, Any], key: str) -> str:
+        if not isinstance(value := holder.get(key), str | int | float) or value == '' or '\0' in str(value):
+            raise UserError(f'{where} is incomplete: it needs {key}, as text')
+        return str(value)
+
+    def figures(holder: dict[str, Any], key: str) -> dict[str, Any]:
+        found = holder.get(key)
+        if not isinstance(found, dict) or not all(isinstance(each, _SCALAR) for pair in found.items() for each in pair):
+            raise UserError(f'{where} is incomplete: it needs {key}, as names with their figures')
+        return found
+
+    rows = [
+        {**row, 'Id': text(row, 'Id'), 'Published': figures(row, 'Published')}
+        for row in _list_of(dict, model, 'Table Rows', where)
+    ]
+    measured = [
+        {**item, 'Protocol': text(item, 'Protocol'), 'Metrics': figures(item, 'Metrics')}
+        for item in _list_of(dict, model, 'Measured', where)
+    ]
+    entry = Entry(text(model, 'Name'), locate(zoo, text(model, 'Config')), rows, measured)
+    if model.get('Weights') is not None:
+        entry.weights, entry.sha256 = locate(zoo, text(model, 'Weights')), text(model, 'SHA256')
+    return entry
 
 
 def published(zoo: StrPath | None = None) -> list[Entry]:

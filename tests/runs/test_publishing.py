@@ -1,6 +1,9 @@
+"""Publishing a run, and using weights from a zoo or from a stranger."""
+
 import hashlib
 import os
 import shutil
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -90,12 +93,26 @@ def test_a_name_keeps_its_weights(published, trained):
         ('Models: [{Name: a, Config: a.py, Weights: a.pth}]', 'incomplete'),
         ('<html>', 'not a zoo index'),
         ('Format: 2', 'later release'),
+        ('Models: [a]', 'Models must be a list of entries'),
+        ('Models: {a: b}', 'Models must be a list of entries'),
+        ('Import: 3', 'Import must be a list of file names'),
+        ('Models: [{Name: a, Config: [a.py]}]', 'entry a .* needs Config'),
+        ('Models: [{Name: a, Config: a.py, Measured: 92.0}]', 'entry a .* Measured must be a list'),
+        ('Models: [{Name: a, Config: a.py, Measured: [{Protocol: p}]}]', 'entry a .* needs Metrics'),
+        ('Models: [{Name: a, Config: a.py, Measured: [{Protocol: p, Metrics: {on: 2024-01-01}}]}]', 'needs Metrics'),
+        ('Models: [{Name: a, Config: a.py, Table Rows: [{Method: m}]}]', 'entry a .* needs Id'),
+        ('Models: [{Name: 2024-13-45}]', 'not a zoo index'),
     ],
 )
-def test_a_bad_index_is_refused(index, message):
+def test_u9_a_bad_index_is_refused(index, message):
     Path('model-index.yml').write_text(index)
-    with pytest.raises(UserError, match=message):
-        Predictor('a', zoo='.')
+    for use in (
+        mmdet_regionlets.list_zoo,
+        lambda zoo: Predictor('a', zoo=zoo),
+        partial(mmdet_regionlets.publish, 'run'),
+    ):
+        with pytest.raises(UserError, match=message):
+            use('.')
 
 
 def test_mmdetection_loads_the_published_file(published, expected):

@@ -1,3 +1,5 @@
+"""Short training runs: their folders, their seeds, and how they stop and go on."""
+
 import json
 import os
 import random
@@ -8,6 +10,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from mmengine.model import BaseModel
 from mmengine.runner import Runner
 from PIL import Image
 
@@ -18,7 +21,6 @@ from mmdet_regionlets.datasets.folder import DetectionFolderDataset
 from mmdet_regionlets.engine import RegionletsRunner
 from mmdet_regionlets.engine.checkpoints import read_checkpoint
 from mmdet_regionlets.engine.settings import load_config, override, resolve
-from mmdet_regionlets.models import TrunkBBoxHead
 
 from ..support import zoo_config
 from . import tiny
@@ -30,16 +32,8 @@ def same(a, b):
     return all(torch.equal(a[name], b[name]) for name in a)
 
 
-def after_head_call(monkeypatch, act):
-    """Call ``act(number of the step, losses)`` in each training step."""
-    stock, calls = TrunkBBoxHead.loss, []
-
-    def loss(self, *args, **kwargs):
-        calls.append(losses := stock(self, *args, **kwargs))
-        act(len(calls), losses)
-        return losses
-
-    monkeypatch.setattr(TrunkBBoxHead, 'loss', loss)
+def map_losses(losses, change):
+    return {name: [*map(change, loss)] if isinstance(loss, list) else change(loss) for name, loss in losses.items()}
 
 
 def test_a_detector_learns_and_its_folder_is_complete(trained):
@@ -74,25 +68,18 @@ def test_r2_divergence_stops_the_run_and_spares_the_last_checkpoint(shapes, monk
         elif step == 3:
             losses['loss_cls'].register_hook(lambda grad: grad * float('nan'))
 
-    after_head_call(monkeypatch, spoil)
+    tiny.in_each_step(monkeypatch, spoil)
     with pytest.raises(UserError, match=f'the {fault} (is|are) not finite .* at step 3'):
         tiny.train(shapes, 5, EVERY_STEP, work_dir='run')
     last = run_folder.last_checkpoint(Path('run'))
     assert last.name == 'iter_2.pth' and all(tensor.isfinite().all() for tensor in tiny.weights(last).values())
 
 
-def test_r2_rate_and_steps_follow_the_batch():
-    cfg = zoo_config('regionlets_r101-dc5_60k_voc0712')
-    override(cfg, dict(classes=['a'], work_dir='w'))
-    for _ in range(2):
-        resolve(cfg, processes=2)
-        assert (cfg.train_cfg.max_iters, cfg.param_scheduler[1].milestones) == (30000, [20000])
-
-
-def test_r2_the_rate_is_scaled_in_a_run(shapes):
+def test_r2_u8_the_rate_is_scaled_in_a_run_and_its_config_shows_it(shapes):
     scaled = {'auto_scale_lr': dict(enable=True, base_batch_size=8), 'optim_wrapper.optimizer.lr': 0.004}
-    group = read_checkpoint(tiny.train(shapes, 1, scaled).weights)['optimizer']['param_groups'][0]
-    assert group['initial_lr'] == pytest.approx(0.001)
+    run = tiny.train(shapes, 1, scaled)
+    group = read_checkpoint(run.weights)['optimizer']['param_groups'][0]
+    assert group['initial_lr'] == load_config(run.work_dir / 'config.py').optim_wrapper.optimizer.lr == 0.001
 
 
 def test_r3_ctrl_c_saves_and_resuming_goes_on_without_loading_past_batches(shapes, monkeypatch):
@@ -100,8 +87,7 @@ def test_r3_ctrl_c_saves_and_resuming_goes_on_without_loading_past_batches(shape
     monkeypatch.setattr(DetectionFolderDataset, 'prepare_data', lambda self, i: loaded.append(i) or stock(self, i))
     whole = tiny.train(shapes, 6, work_dir='whole')
     order = loaded.copy()
-    after_head_call(monkeypatch, lambda step, _: step == 4 and signal.raise_signal(signal.SIGINT))
-    with pytest.raises(KeyboardInterrupt):
+    with tiny.stopped_in_step(4):
         tiny.train(shapes, 6)
     loaded.clear()
     resumed = tiny.train(shapes, 6, resume=True)
@@ -118,15 +104,26 @@ def test_r3_resume_with_no_checkpoint_keeps_load_from(trained, shapes):
     assert torch.equal(tiny.weights(run.weights)[name], tiny.weights(trained[0] / 'best.pth')[name])
 
 
-def test_an_epoch_based_run_resumes(shapes):
-    def epochs(count):
-        loop = {'train_cfg': dict(_delete_=True, type='EpochBasedTrainLoop', max_epochs=count)}
-        by_epoch = {'default_hooks.checkpoint.by_epoch': True, 'train_dataloader.sampler.type': 'DefaultSampler'}
-        return {**tiny.IN_PROCESS, **tiny.UNVALIDATED, **loop, **by_epoch, 'train_dataloader.batch_size': 3}
+def test_u6_an_epoch_based_run_stops_and_resumes_at_any_step(shapes, monkeypatch):
+    loop = {'train_cfg': dict(_delete_=True, type='EpochBasedTrainLoop', max_epochs=2)}
+    by_epoch = {'default_hooks.checkpoint.by_epoch': True, 'train_dataloader.sampler.type': 'DefaultSampler'}
+    options = {**tiny.IN_PROCESS, **tiny.UNVALIDATED, **loop, **by_epoch, 'train_dataloader.batch_size': 2}
 
-    for count in (1, 2):
-        run = mmdet_regionlets.train('regionlets-demo', shapes, resume=True, cfg_options=epochs(count))
-    assert run.weights.name == 'epoch_2.pth' and read_checkpoint(run.weights)['optimizer']['state'][0]['step'] == 4
+    def train(run):
+        return mmdet_regionlets.train('regionlets-demo', shapes, work_dir=run, resume=True, cfg_options=options)
+
+    loaded, stock = [], DetectionFolderDataset.prepare_data
+    monkeypatch.setattr(DetectionFolderDataset, 'prepare_data', lambda self, i: loaded.append(i) or stock(self, i))
+    train('whole')
+    order = loaded.copy()
+    loaded.clear()
+    for steps, saved in ((3, {'epoch_0_iter_3.pth'}), (1, {'epoch_1.pth', 'epoch_1_iter_4.pth'})):  # An epoch is 3.
+        with tiny.stopped_in_step(steps, signal.SIGTERM):
+            train('run')
+        assert {path.name for path in Path('run').glob('*.pth')} == saved
+    run = train('run')
+    assert loaded == order and {path.name for path in Path('run').glob('*.pth')} == {'epoch_1.pth', 'epoch_2.pth'}
+    assert run.weights.name == 'epoch_2.pth' and read_checkpoint(run.weights)['optimizer']['state'][0]['step'] == 6
 
 
 def _train_with_slow_saves(shapes, run):
@@ -177,20 +174,26 @@ def test_r4_amp_is_bfloat16_on_a_cpu_that_has_it(shapes, monkeypatch, capsys, ca
     monkeypatch.setattr(cpu_amp, 'has_bfloat16', lambda: capable)
     if torch.cuda.is_available():
         pytest.skip('a GPU is used')
-    seen = []
-    after_head_call(
-        monkeypatch, lambda *_: seen.append(torch.is_autocast_enabled('cpu') and torch.get_autocast_dtype('cpu'))
-    )
+    seen, stock = [], BaseModel._run_forward
+
+    def forward(*args, **kwargs):
+        seen.append(torch.is_autocast_enabled('cpu') and torch.get_autocast_dtype('cpu'))
+        return stock(*args, **kwargs)
+
+    monkeypatch.setattr(BaseModel, '_run_forward', forward)
     tiny.train(shapes, 1, {'train_dataloader.batch_size': 1}, amp=True)
     assert seen == [capable and torch.bfloat16]
     assert capsys.readouterr().err.count('this CPU has no bf16') == (not capable)
 
 
-def test_a_run_resumes_in_another_memory_layout(shapes):
-    start = tiny.weights(tiny.train(shapes, 1, {'channels_last': False, 'fuse_layers': False}, work_dir='a').weights)
-    moves = []
-    for last in (False, True):  # With no new gradient, the stored momentum alone moves the weights.
-        options = {'channels_last': last, 'fuse_layers': last, 'optim_wrapper.clip_grad.max_norm': 1e-20}
+def test_a_run_resumes_in_another_memory_layout(shapes, monkeypatch):
+    with tiny.stopped_in_step(1):
+        tiny.train(shapes, 2, {'channels_last': False, 'fuse_layers': False}, work_dir='a')
+    start, moves = tiny.weights('a/iter_1.pth'), []
+    # With no new gradient, the stored momentum alone moves the weights.
+    tiny.in_each_step(monkeypatch, lambda _, losses: losses.update(map_losses(losses, lambda loss: 0 * loss)))
+    for last in (False, True):
+        options = {'channels_last': last, 'fuse_layers': last}
         end = tiny.weights(tiny.train(shapes, 2, options, resume='a/iter_1.pth').weights)['backbone.conv1.weight']
         assert end.is_contiguous() != last
         moves.append(end - start['backbone.conv1.weight'])
@@ -199,20 +202,21 @@ def test_a_run_resumes_in_another_memory_layout(shapes):
 
 def test_checkpoints_of_mmengines_own_runner_resume_here(shapes):
     cfg = zoo_config('regionlets-demo')
-    override(cfg, {**tiny.settings(1), **tiny.UNVALIDATED, 'data_root': str(shapes), 'work_dir': 'run'})
+    override(cfg, {**tiny.settings(2), **EVERY_STEP, **tiny.UNVALIDATED, 'data_root': str(shapes), 'work_dir': 'run'})
     resolve(cfg, 1)
     Runner.from_cfg(cfg).train()
-    override(cfg, {'train_cfg.max_iters': 2, 'resume': True})
+    Path('run/iter_2.pth').unlink()
+    cfg.resume = True
     RegionletsRunner.from_cfg(cfg).train()
     assert read_checkpoint('run/iter_2.pth')['optimizer']['state'][0]['step'] == 2
 
 
 def test_resume_with_a_file_goes_on_from_that_file(shapes):
-    tiny.train(shapes, 2, EVERY_STEP, work_dir='run')
+    tiny.train(shapes, 3, EVERY_STEP | {'default_hooks.checkpoint.max_keep_ckpts': 3}, work_dir='run')
     run = tiny.train(shapes, 3, EVERY_STEP, work_dir='other', resume='run/iter_1.pth')
     assert [row['step'] for row in run_folder.read_history(run.work_dir)] == [2, 3]
-    with pytest.raises(UserError, match='trained on 2 images a step'):
-        tiny.train(shapes, 3, {'train_dataloader.batch_size': 1}, work_dir='run', resume=True)
+    with pytest.raises(UserError, match='run/iter_1.pth is not part of it'):
+        tiny.train(shapes, 3, work_dir='other', resume='run/iter_1.pth')
 
 
 def test_class_names_stay_text_and_a_failed_start_keeps_no_folder(shapes):

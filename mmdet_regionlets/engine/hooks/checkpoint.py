@@ -1,11 +1,15 @@
+"""Saving the last and the best weights."""
+
 from pathlib import Path
 from typing import Any
 
 from mmdet.registry import HOOKS
+from mmengine import dist
 from mmengine.hooks import CheckpointHook
 
 from ...run_folder import BEST
 from ..checkpoints import read_checkpoint
+from ..loops import SeekingEpochLoop
 
 
 @HOOKS.register_module()
@@ -22,8 +26,33 @@ class SafeCheckpointHook(CheckpointHook):
 
     def before_train(self, runner: Any) -> None:
         super().before_train(runner)
-        if (path := Path(self.out_dir, BEST)).exists():
+        if self.save_best and (path := Path(self.out_dir, BEST)).exists():
             self.best = read_checkpoint(path)['meta'].get('metrics', {})
+
+    def save_now(self, runner: Any, steps: int) -> None:
+        """Save a run that has done ``steps`` and is about to stop, if its loop can go on from there."""
+        meta, loop = dict(epoch=runner.epoch, iter=steps), runner.train_loop
+        if not self.by_epoch:
+            self._save_checkpoint_with_step(runner, steps, meta)
+        elif steps == runner.epoch * len(loop.dataloader):
+            self._save_checkpoint_with_step(runner, runner.epoch, meta)
+        elif isinstance(loop, SeekingEpochLoop):
+            name = f'epoch_{runner.epoch}_iter_{steps}.pth'
+            runner.save_checkpoint(self.out_dir, name, meta=meta)
+            self._tidy(name)
+
+    def _save_checkpoint_with_step(self, runner: Any, step: int, meta: dict[str, Any]) -> None:
+        super()._save_checkpoint_with_step(runner, step, meta)
+        self._tidy(self.filename_tmpl.format(step))
+
+    @dist.master_only
+    def _tidy(self, saved: str) -> None:
+        """Clear away what the checkpoint ``saved`` supersedes."""
+        for path in Path(self.out_dir).glob('epoch_*_iter_*.pth'):
+            if path.name != saved:
+                path.unlink()
+        if not self.save_best and (best := Path(self.out_dir, BEST)).exists():  # Format 1 let the test split choose.
+            best.replace(best.with_name('chosen_on_test.pth'))
 
     def _save_best_checkpoint(self, runner: Any, metrics: dict[str, Any]) -> None:
         if not self.save_best or self.out_dir is None:
