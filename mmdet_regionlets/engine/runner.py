@@ -29,6 +29,7 @@ from .data_on_disk import Data
 from .fine_tuning import load_for_fine_tuning
 from .finite_weights import require_finite
 from .hooks.buffers import SharedBuffersHook
+from .hooks.cached_features import FeatureCacheHook
 from .hooks.guards import FiniteLossHook, diverged
 from .hooks.interrupts import InterruptHook, start_loader
 from .hooks.report import ReportHook
@@ -166,7 +167,7 @@ class RegionletsRunner(Runner):
     def train_in_claimed_folder(self) -> torch.nn.Module:
         """`train`, for a caller that has made the whole plan and is within `claiming`."""
         interrupts, report = InterruptHook(), ReportHook()
-        for hook in (FiniteLossHook(), SharedBuffersHook(), report, interrupts):
+        for hook in (FeatureCacheHook(), FiniteLossHook(), SharedBuffersHook(), report, interrupts):
             self.register_hook(hook)
         with interrupts.listening():
             model = super().train()
