@@ -8,11 +8,12 @@ from mmengine.config import Config
 
 from ..annotations import class_key
 from ..engine.checkpoints import read_checkpoint, stored_classes
-from ..engine.config_tree import UNSET, assign, leaves, lookup
+from ..engine.config_tree import UNSET, lookup
 from ..engine.data_on_disk import Data
 from ..engine.data_settings import listed_classes
+from ..engine.limits import apply_limits
 from ..engine.plan import Machine, plan_settings
-from ..engine.recipe import AUTO, apply_shapes
+from ..engine.recipe import apply_shapes
 from ..engine.request import Layer, read_layers, stored_layer
 from ..engine.settings import load_config, make_request
 from ..engine.stored_config import parse_config, recipe_choices, stored_config
@@ -54,7 +55,8 @@ def open_weights(
     classes, listed = stored_classes(checkpoint), listed_classes(request.cfg)
     if classes and 'classes' in request.options and [*map(class_key, listed)] != [*map(class_key, classes)]:
         raise UserError(f'the classes are those of the weights ({", ".join(classes)}); leave out classes')
-    if 'recipe.image_size' in request.options:
+    side = request.options.get('recipe.image_size')
+    if side and side not in (recipe_choices(checkpoint['meta'].get('cfg')) or ()):
         raise UserError('a recipe only sets up training; to test at another size, set the scale in the test pipeline')
     request.cfg.classes = classes or listed
     for key in _OF_TRAINING:
@@ -72,7 +74,5 @@ def _adopt_recipe(cfg: Config, checkpoint: dict[str, Any], path: Path) -> None:
             return  # A run's own config leaves nothing open.
         raise UserError(f'{path} was not trained with a recipe; pass the config.py of its run')
     apply_shapes(cfg, *choices)
-    stored = parse_config(text)
-    for key, value in leaves(cfg.model, 'model').items():
-        if value == AUTO and isinstance(chosen := lookup(stored, key), int | float):
-            assign(cfg, key, chosen)
+    if isinstance(objects := lookup(parse_config(text), 'recipe.most_objects'), int):
+        apply_limits(cfg, objects)

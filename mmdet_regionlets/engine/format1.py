@@ -14,7 +14,6 @@ from mmengine.config import Config
 
 from ..annotations import Folder, Record, class_key
 from ..paths import ROOT
-from ..zoo.index import read_zoo
 from .checkpoints import stored_classes
 from .config_tree import datasets, dicts, folder_datasets, leaves
 from .data_on_disk import Data, identities
@@ -35,7 +34,7 @@ def plan_of(checkpoint: dict[str, Any], stored: Config, batch: int) -> Plan:
         if node.get('outfile_prefix') == f'{cfg.get("work_dir")}/submission':
             del node['outfile_prefix']
     name = re.sub(r'_\d{8}_\d{6}\+*$', '', str(checkpoint['meta'].get('experiment_name')))
-    shipped = tuple(entry.name for entry in read_zoo(ROOT) if entry.name == name)
+    shipped = tuple(path.stem for path in ROOT.glob('configs/*/*.py') if path.stem == name)
     return Plan(cfg, tuple(stored_classes(checkpoint)), asked=leaves(stored.to_dict()), shipped=shipped, regroups=True)
 
 

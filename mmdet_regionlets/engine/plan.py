@@ -19,7 +19,7 @@ from mmengine.device import get_device
 
 from ..compat import cpu_amp
 from ..errors import UserError
-from .config_tree import datasets, folder_datasets, lookup
+from .config_tree import UNSET, assign, datasets, folder_datasets, lookup
 from .data_on_disk import Data, Example, has_automatic_split, identities, image_of
 from .data_settings import class_names, fit_classes, follow_data_root, training_folders
 from .precision import NO_BF16
@@ -89,6 +89,9 @@ def plan_settings(request: Request, data: Data, machine: Machine) -> Plan:
     if 'recipe' in cfg:
         if not (nodes := folder_datasets(cfg, 'train')):
             raise UserError('a recipe trains on DetectionFolderDataset; pass --data DIR')
+        for key in request.options:  # A limit that was given holds, even if it is the recipe's own.
+            if key.startswith('model.') and lookup(cfg, limit := key.replace('model', 'recipe.limits', 1)) != UNSET:
+                assign(cfg, limit, None)
         fit_recipe(cfg, [record for node in nodes for record in data.records(node)], machine.processes)
     fit_head_input(cfg)
     notes = []

@@ -51,6 +51,7 @@ def refuse_unheeded(request: Request, planned: Config) -> None:
         if source and value != UNSET and leaves(used := lookup(planned, key)) != leaves(value):
             raise UserError(f'{key} follows from {source}, and is {used}; leave out {key}={value}')
     _refuse_copied_variables(request)
+    _refuse_idle_recipe_settings(request)
     root, paths = planned.get('data_root'), data_paths(planned.to_dict()).values()
     # A lone file may be a dump of MMDetection's, which keeps its bases' stale variables.
     deliberate = 'data_root' in request.options or len(request.layers) > 1 or 'data_fingerprint' in planned
@@ -58,6 +59,23 @@ def refuse_unheeded(request: Request, planned: Config) -> None:
         if 'data_root' in request.asked and deliberate:
             raise UserError(f'no data set of this config lies in data_root ({root}); set their paths, or pass --data')
         del planned['data_root']
+
+
+def _refuse_idle_recipe_settings(request: Request) -> None:
+    """A recipe's setting only fills in what is ``'auto'``, and a base may have filled that in itself."""
+    if 'recipe' not in request.cfg:
+        return
+    current = leaves(request.cfg.to_dict())
+    scales = [key for key in current if key.startswith('train_dataloader.') and key.endswith('.scale')]
+    for name, filled in (
+        ('recipe.length', ['train_cfg.max_iters']),
+        ('recipe.rate', ['optim_wrapper.optimizer.lr']),
+        ('recipe.image_size_range', ['recipe.image_size']),
+        ('recipe.image_size', scales),
+    ):
+        is_fixed = filled and all(current.get(key) != recipe.AUTO for key in filled)
+        if is_fixed and request.rank(name) > max(map(request.rank, filled)):
+            raise UserError(f'{name} has no effect, since this config fixes {filled[0]}; set that instead')
 
 
 def _refuse_copied_variables(request: Request) -> None:

@@ -128,6 +128,8 @@ def test_u8_a_path_that_the_user_gives_is_not_moved():
     [
         (DEMO, '', {'recipe.lenght': 3}, "recipe has no setting 'lenght' .did you mean 'length'"),
         (DEMO, 'recipe = dict(imagesize=256)', {}, "did you mean 'image_size'"),
+        (DEMO, '', {'recipe.length': 3}, 'no effect, since this config fixes train_cfg.max_iters'),
+        (DEMO, 'recipe = dict(image_size_range=(64, 96))', {}, 'this config fixes recipe.image_size'),
         (VOC, '', {'auto_scale_lr.enabled': False}, "did you mean 'enable'"),
         (VOC, '', {'model.test_cfg.rcnn.max_per_image': 5}, "did you mean 'max_per_img'"),
         (VOC, 'model = dict(test_cfg=dict(rcnn=dict(score_threshold=0.5)))', {}, "did you mean 'score_thr'"),
@@ -140,9 +142,15 @@ def test_u8_a_path_that_the_user_gives_is_not_moved():
         (VOC, '', {'default_hooks.checkpoint.save_best': 'mAP70'}, 'choose the weights on the test split'),
     ],
 )
-def test_u8_a_setting_that_would_be_ignored_is_refused(base, text, options, message):
+def test_u8_a_setting_that_would_be_ignored_is_refused(base, text, options, message, stopped):
     with pytest.raises(UserError, match=message):
-        planned(base, text, options)
+        planned(base, text, options, stopped.data if base == DEMO else None)
+
+
+def test_u8_a_limit_that_is_given_holds_even_where_it_is_the_default(stopped):
+    crowded, limit = {'recipe.most_objects': 500}, 'model.test_cfg.rcnn.max_per_img'
+    plans = (planned(DEMO, '', crowded | more, stopped.data) for more in ({}, {limit: 300}))
+    assert [lookup(plan.cfg, limit) for plan in plans] == [1500, 300]
 
 
 def test_u8_settings_that_only_look_odd_pass():

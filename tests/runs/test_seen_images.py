@@ -70,3 +70,16 @@ def test_l7_a_run_that_validates_on_test_keeps_its_last_weights(stopped):
 def test_u8_the_classes_of_trained_weights_cannot_be_set(stopped):
     with pytest.raises(UserError, match=r'the classes are those of the weights \(cat, dog\)'):
         mmdet_regionlets.Predictor(stopped.run, cfg_options={'classes': ['dog', 'cat']})
+
+
+def test_a_run_on_a_governing_file_is_tested_and_published(stopped):
+    for split, images in (('train', stopped.train), ('val', stopped.val)):
+        for kind in ('images', 'labels'):
+            Path('set', kind, split).mkdir(parents=True)
+        for index, content in enumerate(images):
+            Path(f'set/images/{split}/{index}.png').write_bytes(content)
+            Path(f'set/labels/{split}/{index}.txt').write_text('0 0.5 0.5 0.4 0.4')
+    Path('set/data.yaml').write_text('train: images/train\nval: images/val\nnames: [cat]')
+    run = tiny.train('set/data.yaml', 1)
+    assert mmdet_regionlets.publish(run.work_dir, 'zoo')['Measured'][0]['Protocol'] == 'set val, 2 images'
+    assert scored(run.weights) == scored('regionlets-demo', 'set/data.yaml', zoo='zoo') == (stopped.val, None)

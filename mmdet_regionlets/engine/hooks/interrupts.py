@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 import torch
 from mmengine import dist
-from mmengine.hooks import Hook
+from mmengine.hooks import CheckpointHook, Hook
 
 from ...errors import Terminated
 from .checkpoint import SafeCheckpointHook
@@ -58,6 +58,8 @@ class InterruptHook(Hook):
         for hook in runner.hooks:
             if isinstance(hook, SafeCheckpointHook):
                 hook.save_now(runner, steps)
+            elif isinstance(hook, CheckpointHook) and not hook.by_epoch:  # A user's own kind.
+                hook._save_checkpoint_with_step(runner, steps, dict(epoch=runner.epoch, iter=steps))
         raise Terminated if received == signal.SIGTERM else KeyboardInterrupt
 
 
