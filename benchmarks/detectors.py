@@ -1,4 +1,4 @@
-"""The two detectors of `benchmarks.whole_detector`. Run as a program, one of them works on each request.
+"""The detectors of `benchmarks.whole_detector`. Run as a program, one of them works on each request.
 
 The stock one is built from MMDetection's modules alone, and this package is never imported beside it.
 """
@@ -17,14 +17,21 @@ from mmengine.config import Config
 from mmengine.optim import build_optim_wrapper
 from mmengine.registry import init_default_scope
 from mmengine.structures import InstanceData
-from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from .measure import Work
 from .peers import compiled_mmcv
 from .workers import serve
 
-SIZE = (600, 800)
+# For each step, the images' long sides over their short ones, and whether they stand upright. A loader groups them so.
+STEPS = [
+    ((4 / 3, 1.5, 4 / 3, 1.25), False),
+    ((1.5, 4 / 3, 1.4, 1.5), True),
+    ((16 / 9, 4 / 3, 1.5, 1.0), False),
+    ((1.0, 4 / 3, 4 / 3, 1.2), False),
+    ((1.25, 1.1, 4 / 3, 4 / 3), True),
+    ((1.5, 1.42, 4 / 3, 1.6), False),
+]
 
 
 class StockNeck(nn.Conv2d):
@@ -38,19 +45,24 @@ class StockRPN(RPNHead):
 
 
 def stock_model(cfg: Config) -> nn.Module:
-    """Faster R-CNN on the same trunk, anchors and numbers of proposals."""
-    cfg.model.neck = dict(type=StockNeck, in_channels=cfg.model.neck.in_channels, out_channels=256, kernel_size=1)
-    cfg.model.rpn_head.type = StockRPN
+    """Faster R-CNN with RoIAlign and two FC layers, on the same trunk, anchors and numbers of proposals."""
+    model, head = cfg.model, cfg.model.roi_head
+    model.type = 'FasterRCNN'
+    if model.neck.type == 'DilatedStageNeck':
+        model.neck = dict(type=StockNeck, in_channels=model.neck.in_channels, out_channels=256, kernel_size=1)
+        model.rpn_head.type = StockRPN
+    if model.rpn_head.anchor_generator.type == 'FittedAnchorGenerator':
+        model.rpn_head.anchor_generator.type = 'AnchorGenerator'
     layer = dict(type='RoIAlign', output_size=7, sampling_ratio=0)
     if not compiled_mmcv():  # torchvision's compiled operators take the place of mmcv's.
         layer['use_torchvision'] = True
         extension = importlib.import_module('mmcv.ops.nms').ext_module
         extension.nms = lambda boxes, scores, iou_threshold, offset: torchvision.ops.nms(boxes, scores, iou_threshold)
-    head = cfg.model.roi_head
-    head.bbox_roi_extractor = dict(type='SingleRoIExtractor', roi_layer=layer, out_channels=256, featmap_strides=[16])
+    maps = {key: head.bbox_roi_extractor[key] for key in ('out_channels', 'featmap_strides')}
+    head.bbox_roi_extractor = dict(type='SingleRoIExtractor', roi_layer=layer, **maps)
     head.bbox_head.update(type='Shared2FCBBoxHead', roi_feat_size=7)
     cfg.optim_wrapper.optimizer.pop('fused', None)
-    return MODELS.build(cfg.model)
+    return MODELS.build(model)
 
 
 def our_model(cfg: Config) -> nn.Module:
@@ -60,34 +72,55 @@ def our_model(cfg: Config) -> nn.Module:
     return model
 
 
-def work_of(side: str, task: str, config: str, weights: str, precision: str, device: str) -> Work:
+def batch_of(ratios: tuple[float, ...], upright: bool, scale: tuple[int, int], most_objects: int) -> dict:
+    """What a loader gives for images of these shapes, resized to fit ``scale``."""
+    inputs, samples = [], []
+    for ratio in ratios:
+        short = min(scale[1], scale[0] / ratio)
+        size = (round(short * ratio), round(short)) if upright else (round(short), round(short * ratio))
+        count, extent = int(torch.randint(most_objects, ())) + 1, torch.tensor(size[::-1])
+        sides = extent * (0.05 + 0.6 * torch.rand(count, 2))
+        starts = (extent - sides) * torch.rand(count, 2)
+        truth = InstanceData(bboxes=torch.cat([starts, starts + sides], 1), labels=torch.randint(20, (count,)))
+        meta = dict(img_shape=size, ori_shape=size, scale_factor=(1, 1))
+        samples.append(DetDataSample(metainfo=meta, gt_instances=truth))
+        inputs.append(torch.randint(255, (3, *size), dtype=torch.uint8))
+    return dict(inputs=inputs, data_samples=samples)
+
+
+def work_of(side: str, task: str, images: str, config: str, precision: str, device: str) -> Work:
+    """One pass over `STEPS`, from a loader's batches to detections or to updated weights."""
     init_default_scope('mmdet')
     torch.manual_seed(0)
     cfg = Config(json.loads(Path(config).read_text()))
+    batches = [batch_of(ratios[: int(images)], upright, cfg.scale, cfg.most_objects) for ratios, upright in STEPS]
     model = (stock_model if side == 'stock' else our_model)(cfg)
     model.init_weights()
-    model.to(device).backbone.load_state_dict(load_file(weights) if weights else {}, strict=False)
+    for name, weight in model.backbone.named_parameters():
+        if name.endswith('.weight') and not weight.any():  # Products of zeros would be faster than real ones.
+            nn.init.constant_(weight, 0.2)
+    model.to(device).train(task == 'train')
     cfg.optim_wrapper.optimizer.lr = 1e-8  # The proposals, and so the work, stay the same.
-    if precision == 'bf16':
-        on_gpu = dict(type='AmpOptimWrapper', dtype='bfloat16')
-        cfg.optim_wrapper.update(dict(type='CpuAmpOptimWrapper') if device == 'cpu' else on_gpu)
-    optimizer, image = (
-        build_optim_wrapper(model.train(task == 'train'), cfg.optim_wrapper),
-        torch.randint(255, (3, *SIZE)),
-    )
-    boxes, image = torch.tensor([[50.0, 80, 400, 500], [380, 200, 700, 420], [600, 40, 720, 160]]), image.byte()
+    optimizer = build_optim_wrapper(model, cfg.optim_wrapper)
+    if precision == 'amp' and device != 'cpu':
+        optimizer = build_optim_wrapper(model, dict(cfg.optim_wrapper, type='AmpOptimWrapper', loss_scale=64.0))
+    autocast = torch.autocast(device, enabled=precision == 'amp')
 
-    def batch() -> dict:
-        meta = dict(img_shape=SIZE, ori_shape=SIZE, scale_factor=(1, 1))
-        truth = InstanceData(bboxes=boxes, labels=torch.arange(3))
-        return dict(inputs=[image], data_samples=[DetDataSample(metainfo=meta, gt_instances=truth)])
+    def train() -> None:
+        for batch in batches:
+            with autocast:
+                losses = model.train_step(dict(batch), optimizer)
+            for loss in losses.values():  # As mmengine's runner does.
+                loss.item()
 
     @torch.no_grad()
-    @torch.autocast(device, torch.bfloat16, enabled=precision == 'bf16')
-    def predict() -> object:
-        return model.extract_feat(image[None].to(device).float()) if task == 'trunk' else model.test_step(batch())
+    def predict() -> None:
+        for batch in batches:
+            with autocast:
+                model.test_step(dict(batch))
 
-    return (lambda: model.train_step(batch(), optimizer)) if task == 'train' else predict
+    (work := train if task == 'train' else predict)()
+    return work
 
 
 if __name__ == '__main__':

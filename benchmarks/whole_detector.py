@@ -1,77 +1,85 @@
-"""Deep Regionlets against stock Faster R-CNN: python -m benchmarks.whole_detector PEER_PYTHON
+"""Whole detectors against stock Faster R-CNN, on images of mixed sizes: python -m benchmarks.whole_detector
 
-PEER_PYTHON has MMDetection on compiled mmcv (docs/development.md). Without that, stock gets torchvision's operators.
+Both sides have random weights and the same precision. On a GPU, add --device cuda.
 """
 
 import argparse
+import itertools
 import json
 import sys
 import tempfile
 from pathlib import Path
 
-import numpy as np
-import torch
-from huggingface_hub import hf_hub_download
-from torch.utils.flop_counter import FlopCounterMode
+from mmengine.config import Config
 
-from mmdet_regionlets.compat.cpu_amp import has_bfloat16
-from mmdet_regionlets.ops.products import product
-from tests.support import build, without_pretrained, zoo_config
+from devtools.building import without_pretrained, zoo_config
 
-from .detectors import SIZE
-from .measure import print_header, print_row, spread, timed
+from .detectors import STEPS
+from .measure import print_header, print_row, spread
 from .workers import take_turns
 
+_STOCK_CHILD = "_base_ = 'mmdet::faster_rcnn/faster-rcnn_r50_fpn_1x_coco.py'\nmodel = dict(type='FixedShapeFasterRCNN')"
+_WORKS = {'predict': ('predict', 1), 'train': ('train', 1), 'train4': ('train', 4)}
 
-def write_config(path: Path, depth: int) -> float:
-    """Write the report's detector on a ResNet of ``depth``. Returns its trunk's operations, as direct convolutions."""
+
+def _report(depth: int) -> Config:
     cfg = zoo_config('regionlets_r101-dc5_60k_voc0712')
-    without_pretrained(cfg.model).backbone.depth = depth
-    if depth < 50:
-        cfg.model.neck.in_channels, cfg.model.rpn_head.in_channels = 512, 256
-    path.write_text(json.dumps({key: cfg.to_dict()[key] for key in ('model', 'optim_wrapper', 'channels_last')}))
-    with FlopCounterMode(display=False) as counter:
-        build(**cfg.model).to('meta').extract_feat(torch.empty(1, 3, *SIZE, device='meta'))
-    return counter.get_total_flops()
+    cfg.model.backbone.depth, cfg.scale, cfg.most_objects = depth, (1000, 600), 5
+    return cfg
 
 
-def peak_rate(precision: str) -> float:
-    """Operations a millisecond, in the best of several large matrix products."""
-    matrix = torch.randn(2048, 2048, dtype=torch.bfloat16 if precision == 'bf16' else torch.float32)
-    return 2 * 2048**3 / timed({'product': lambda: product(matrix, matrix)}, 2)['product'].min()
+def _small() -> Config:
+    cfg = zoo_config('regionlets-small')
+    cfg.model.rpn_head.anchor_generator.update(scales=[4, 5.66], ratios=[0.5, 1, 2])
+    cfg.scale, cfg.most_objects = (640, 640), 14
+    return cfg
+
+
+def _stock_child() -> Config:
+    cfg = Config.fromstring(_STOCK_CHILD, '.py')
+    cfg.scale, cfg.most_objects = (1333, 800), 14
+    cfg.channels_last = True
+    return cfg
+
+
+DETECTORS = {'r50': lambda: _report(50), 'r101': lambda: _report(101), 'small': _small, 'fpn': _stock_child}
+
+
+def write_config(detector: str, path: Path) -> None:
+    cfg = DETECTORS[detector]()
+    without_pretrained(cfg.model)
+    keys = 'model', 'optim_wrapper', 'channels_last', 'scale', 'most_objects'
+    path.write_text(json.dumps({key: value for key, value in cfg.to_dict().items() if key in keys}))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument('peer', metavar='PEER_PYTHON')
-    parser.add_argument('--depth', type=int, default=50)
-    parser.add_argument('--rounds', type=int, default=15)
-    parser.add_argument('--tasks', nargs='+', default=['predict', 'train', 'trunk'])
+    parser.add_argument(
+        'peer', metavar='PEER_PYTHON', nargs='?', default=sys.executable,
+        help="runs stock; without compiled mmcv (docs/development.md), it gets torchvision's operators",
+    )  # fmt: skip
+    parser.add_argument('--detectors', nargs='+', choices=DETECTORS, default=[*DETECTORS])
+    parser.add_argument('--works', nargs='+', choices=_WORKS, default=[*_WORKS])
+    parser.add_argument('--precisions', nargs='+', choices=['fp32', 'amp'], default=['fp32', 'amp'])
+    parser.add_argument('--rounds', type=int, default=5)
     parser.add_argument('--device', default='cpu')
-    parser.add_argument('--random-weights', action='store_true', help='download nothing')
     args = parser.parse_args()
-    weights = '' if args.random_weights else hf_hub_download(f'timm/resnet{args.depth}.tv_in1k', 'model.safetensors')
-    bf16 = args.device != 'cpu' or has_bfloat16()
-    sides = [('stock', 'fp32'), ('ours', 'fp32'), *([('ours', 'bf16')] if bf16 else [])]
     pythons = {'stock': args.peer, 'ours': sys.executable}
-    print_header('work', 'detector', 'ms', 'speed-up', 'peak MiB', "share of the machine's peak")
-    for task in args.tasks:
+    print_header('detector', 'precision', 'work', 'stock, ms', 'ours, ms', 'speed-up', 'peak MiB, stock / ours')
+    for detector, precision in itertools.product(args.detectors, args.precisions):
         with tempfile.TemporaryDirectory() as folder:
-            operations = write_config(config := Path(folder, 'config.json'), args.depth)
+            write_config(detector, config := Path(folder, 'config.json'))
             commands = [
-                [pythons[side], '-m', 'benchmarks.detectors', side, task, config, weights, precision, args.device]
-                for side, precision in sides
+                [python, '-m', 'benchmarks.detectors', side, *map(str, _WORKS[work]), config, precision, args.device]
+                for work in args.works
+                for side, python in pythons.items()
             ]
             timings = take_turns(commands, args.rounds)
-        for (side, precision), (ms, memory, _) in zip(sides, timings, strict=True):
-            share = ''
-            if task == 'trunk' and args.device == 'cpu':
-                peak = peak_rate(precision)
-                share = f'{operations / np.median(ms) / peak:.0%} of {peak / 1e6:.0f} GFLOP/s'
-            print_row(task, f'{side}, {precision}', spread(ms), spread(timings[0].ms / ms), f'{memory:.0f}', share)
+        for work, stock, ours in zip(args.works, timings[::2], timings[1::2], strict=True):
+            times = (spread(side.ms / len(STEPS)) for side in (stock, ours))
+            memory = f'{stock.peak_mib:.0f} / {ours.peak_mib:.0f}'
+            print_row(detector, precision, work, *times, spread(stock.ms / ours.ms), memory)
     print(f'stock: {timings[0].hardware}\nours: {timings[1].hardware}')
-    if not bf16:
-        print('This CPU has no bf16.')
 
 
 if __name__ == '__main__':

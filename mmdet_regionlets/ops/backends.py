@@ -8,6 +8,7 @@ import shutil
 import sysconfig
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -67,6 +68,24 @@ def is_eager(tensor: Tensor) -> bool:
     if torch.compiler.is_compiling() or torch.jit.is_tracing() or is_in_torch_dispatch_mode() or is_transformed():
         return False
     return type(tensor) in (Tensor, torch.nn.Parameter) and not tensor.is_meta
+
+
+_recording: ContextVar[bool] = ContextVar('recording', default=False)
+
+
+@contextmanager
+def recording() -> Iterator[None]:
+    """Within this, work is prepared for a CUDA graph."""
+    token = _recording.set(True)
+    try:
+        yield
+    finally:
+        _recording.reset(token)
+
+
+def is_recorded(tensor: Tensor) -> bool:
+    """Whether only the GPU's time counts. Elsewhere a small Triton kernel takes longer to launch than it saves."""
+    return _recording.get() and backend(tensor) == 'cuda'
 
 
 def fuses_geometry(tensor: Tensor) -> bool:

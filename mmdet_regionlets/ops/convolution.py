@@ -1,7 +1,7 @@
 """``relu(conv(x) + bias + residual)`` as one step, on channels-last maps.
 
 On a CPU it is Winograd's algorithm where that pays, and else oneDNN with the sum and the ReLU fused in.
-Elsewhere it is PyTorch's own convolution.
+Elsewhere it is PyTorch's own convolution, and in a CUDA graph one more pass over the result does all the rest.
 """
 
 from typing import Any, NamedTuple
@@ -10,11 +10,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .backends import backend, is_eager, kernels
+from .backends import backend, is_eager, is_recorded, kernels
 from .products import product
 
 _ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith('AVX')
 _LAST = torch.channels_last
+VARIANT = 'triton'
 
 
 class Geometry(NamedTuple):
@@ -30,6 +31,14 @@ def convolve(
 ) -> Tensor:  # fmt: skip
     """All tensors have one dtype. ``packed`` keeps other forms of a ``weight`` that does not change."""
     if not _has_kernel(x):
+        if bias is not None and is_eager(x) and is_recorded(x) and x.ndim == 4:
+            if VARIANT == 'cudnn' and relu and not torch.is_grad_enabled():
+                if residual is None:
+                    return torch.cudnn_convolution_relu(x, weight, bias, *geometry)
+                return torch.cudnn_convolution_add_relu(x, weight, residual, 1, bias, *geometry)
+            out = F.conv2d(x, weight, None, *geometry).contiguous(memory_format=_LAST)
+            residual = None if residual is None else residual.expand_as(out).contiguous(memory_format=_LAST)
+            return _Finish.apply(out, bias.contiguous(), residual, relu)
         out = F.conv2d(x, weight, bias, *geometry)
         out = out if residual is None else out.add_(residual)
         return out.relu_() if relu else out
@@ -121,6 +130,23 @@ class _Convolution(torch.autograd.Function):
                     grad_weight = product(_rows(grad).T, _rows(x)).view(len(weight), 1, 1, -1).movedim(-1, 1)
         grad_bias = _rows(grad).sum(0) if for_bias else None
         return grad_x, grad_weight, grad_bias, grad if for_residual else None, None, None, None
+
+
+class _Finish(torch.autograd.Function):
+    """Adds the bias and the residual to a convolution's result, and takes the ReLU, in place."""
+
+    @staticmethod
+    def forward(ctx: Any, out: Tensor, bias: Tensor, residual: Tensor | None, relu: bool) -> Tensor:
+        kernels('folding', out).finish(out, bias, residual, relu)
+        ctx.mark_dirty(out)
+        ctx.save_for_backward(out if relu else None)
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple:
+        (out,), (_, for_bias, for_residual, _) = ctx.saved_tensors, ctx.needs_input_grad
+        grad = grad if out is None else torch.ops.aten.threshold_backward(grad, out, 0)
+        return grad, grad.sum((0, 2, 3)) if for_bias else None, grad if for_residual else None, None
 
 
 def _rows(maps: Tensor) -> Tensor:

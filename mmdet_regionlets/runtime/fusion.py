@@ -4,6 +4,7 @@ Only ordinary eager calls take the fast paths. A compiler, a tracer, a dispatch 
 transform of ``torch.func`` and the ``meta`` device all see the plain modules.
 """
 
+import functools
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -12,9 +13,11 @@ import torch
 from mmdet.models.backbones.resnet import BasicBlock, Bottleneck, ResNet
 from torch import Tensor, nn
 
-from ..ops.backends import is_eager
+from ..ops.backends import is_eager, is_recorded
 from ..ops.convolution import Geometry, convolve
+from ..ops.folding import Norm, fold, fold_at_once
 from ..ops.products import linear
+from .snapshot import has_hooks
 
 # For each convolution, what has been derived from its tensors. Outside the module, so that copies and pickles lack it.
 _derived: weakref.WeakKeyDictionary[nn.Module, dict[str, tuple]] = weakref.WeakKeyDictionary()
@@ -30,8 +33,8 @@ class FusedConv2d(nn.Conv2d):
 
     def _once(self, name: str, tensors: list[Tensor], extra: object, make: Callable[[], Any]) -> Any:
         """``make()``, kept until one of ``tensors`` is replaced or written."""
-        if tensors[0].is_cuda and torch.cuda.is_current_stream_capturing():  # A graph must read the tensors themselves.
-            return make()
+        if is_recorded(tensors[0]) or (tensors[0].is_cuda and torch.cuda.is_current_stream_capturing()):
+            return make()  # A graph must read the tensors themselves.
         key = [(id(each), each.data_ptr(), each.is_inference() or each._version) for each in tensors], extra
         own = _derived.setdefault(self, {})
         if name not in own or own[name][0] != key:
@@ -46,20 +49,18 @@ class FusedConv2d(nn.Conv2d):
         if torch.is_autocast_enabled(x.device.type) and dtype != torch.float64:
             dtype = torch.get_autocast_dtype(x.device.type)
             x, residual = x.to(dtype), None if residual is None else residual.to(dtype)
-        statistics = [] if norm is None else [norm.weight, norm.bias, norm.running_mean, norm.running_var]
-        tensors = [self.weight, *([] if self.bias is None else [self.bias]), *statistics]
-
-        def affine() -> tuple[Tensor, Tensor]:
-            scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
-            return scale, norm.bias - norm.running_mean * scale
+        statistics = None if norm is None else Norm(norm.weight, norm.bias, norm.running_mean, norm.running_var)
+        tensors = [self.weight, *([] if self.bias is None else [self.bias]), *(statistics or ())]
 
         def folded() -> tuple[Tensor, Tensor | None]:
-            weight, bias = self.weight, self.bias
-            if norm is not None:
-                fixed = not any(each.requires_grad for each in statistics)
-                scale, shift = self._once('affine', statistics, None, affine) if fixed else affine()
-                weight, bias = weight * scale[:, None, None, None], shift if bias is None else shift + bias * scale
-            return weight.to(dtype), None if bias is None else bias.to(dtype)
+            if statistics is None:
+                return self.weight.to(dtype), None if self.bias is None else self.bias.to(dtype)
+            if is_recorded(x):
+                return fold_at_once(self.weight, self.bias, statistics, norm.eps, dtype)
+            affine = functools.partial(statistics.affine, norm.eps)
+            learns = any(each.requires_grad for each in statistics)
+            scale, shift = affine() if learns else self._once('affine', [*statistics], norm.eps, affine)
+            return fold(self.weight, self.bias, scale, shift, dtype)
 
         if any(each.requires_grad for each in tensors) and (self.training or torch.is_grad_enabled()):
             _derived.get(self, {}).pop('weights', None)  # A fused optimizer's step may follow, and leaves no trace.
@@ -76,7 +77,7 @@ class FusedLinear(nn.Linear):
 
 
 def _is_watched(*modules: nn.Module) -> bool:
-    return any(m._forward_hooks or m._forward_pre_hooks or m._backward_hooks or m._backward_pre_hooks for m in modules)
+    return any(map(has_hooks, modules))
 
 
 def _unit(conv: nn.Module, norm: Any, relu: nn.Module | None, x: Tensor, residual: Tensor | None = None) -> Tensor:

@@ -19,7 +19,7 @@ from mmengine.logging import print_log
 from torch import Tensor, nn
 from torch.utils import _pytree as pytree
 
-from ..ops.backends import backend, is_eager
+from ..ops import backends
 from .snapshot import Snapshot
 
 MOST_RECORDINGS = 256  # Of one model. Past it, new kinds of input run in Python.
@@ -33,9 +33,9 @@ Work = Callable[[Tensors], Tensors]
 def is_ordinary(tensor: Tensor) -> bool:
     """Whether a pass on this tensor runs on the default CUDA stream, with nothing watching single operations."""
     return (
-        is_eager(tensor)
+        backends.is_eager(tensor)
         and tensor.is_cuda
-        and backend(tensor) == 'cuda'
+        and backends.backend(tensor) == 'cuda'
         and tensor.device.index == torch.cuda.current_device()
         and torch.cuda.current_stream() == torch.cuda.default_stream()
         and not (torch.is_anomaly_enabled() or nn.modules.module._has_any_global_hook())
@@ -199,6 +199,7 @@ class _Replayer:
                 torch.inference_mode(False),
                 torch.set_grad_enabled(bool(weights)),
                 torch.autocast(*_autocast(inputs[0].device)),
+                backends.recording(),
             ):
                 used = self._rehearse(model, work, inputs, weights)
                 recordings[key] = _Recording(self, model, work, inputs, used) if self.device.has_room() else None

@@ -8,6 +8,8 @@ from triton.backends.compiler import GPUTarget
 
 from mmdet_regionlets import ops
 from mmdet_regionlets.ops import backends
+from mmdet_regionlets.ops.convolution import Geometry, convolve
+from mmdet_regionlets.ops.folding import Norm, fold_at_once
 from mmdet_regionlets.ops.position_sensitive import ps_roi_align
 from mmdet_regionlets.ops.roi_align import align_windows
 
@@ -50,6 +52,14 @@ def main():
     ps_roi_align(sources, boxes, (2, 2)).sum().backward()
     align_windows(sources, boxes, (7, 7), 2)
     ops.gaussian_pool(sources, boxes, (7, 7), (1, 1), True)
+    for dtype, bias in [(torch.float32, None), (torch.float16, torch.zeros(16, requires_grad=True))]:
+        weight = torch.zeros(16, 16, 3, 3, requires_grad=True)
+        folded, shift = fold_at_once(weight, bias, Norm(*torch.ones(4, 16)), 1e-5, dtype)
+        x = torch.zeros(1, 16, 4, 4, dtype=dtype)
+        with backends.recording():
+            convolve(
+                x, folded, shift, Geometry((1, 1), (1, 1), (1, 1), 1), None if bias is None else x, True
+            ).sum().backward()
     ops.nms(boxes, boxes[:, 0], 0.5)
     ops.soft_nms(boxes, boxes[:, 0], 0.5, 0.5, 0.1, 'gaussian')
 
