@@ -20,10 +20,11 @@ from torch import Tensor, nn
 from torch.utils import _pytree as pytree
 
 from ..ops import backends
-from .snapshot import Snapshot
+from .snapshot import HOOKED, Snapshot
 
 MOST_RECORDINGS = 256  # Of one model. Past it, new kinds of input run in Python.
 _ROOM = 2.5  # Free memory that a recording needs, in peaks so far: its own, that of a step in Python, and slack.
+_KEPT_STATES = 2  # Beside the present one.
 _lock = threading.RLock()
 
 Tensors = Sequence[Tensor]
@@ -36,10 +37,8 @@ def is_ordinary(tensor: Tensor) -> bool:
         backends.is_eager(tensor)
         and tensor.is_cuda
         and backends.backend(tensor) == 'cuda'
-        and tensor.device.index == torch.cuda.current_device()
-        and torch.cuda.current_stream() == torch.cuda.default_stream()
+        and torch.cuda.current_stream(tensor.device) == torch.cuda.default_stream(tensor.device)
         and not (torch.is_anomaly_enabled() or nn.modules.module._has_any_global_hook())
-        and not torch._C._are_functorch_transforms_active()
         and torch._C._autograd._top_saved_tensors_default_hooks(True) is None
     )
 
@@ -163,7 +162,8 @@ class _Replayer:
     def __init__(self) -> None:
         self.device, self.count = _Device(), 0
         self.latest: object = None
-        self.by_mode: dict[bool, tuple[Snapshot, dict[Hashable, _Recording | None]]] = {}
+        self._states: list[tuple[Snapshot, dict[Hashable, _Recording | None]]] = []
+        self._reported: set[str] = set()
         self._inputs: dict[tuple[int, torch.dtype], Tensor] = {}
         self._gradients: dict[tuple, Tensor] = {}
 
@@ -187,11 +187,7 @@ class _Replayer:
     def recording(
         self, model: nn.Module, parts: list[str], work: Work, inputs: Tensors, key: Hashable
     ) -> _Recording | None:
-        if model.training not in self.by_mode or not self.by_mode[model.training][0].is_current():
-            self.by_mode[model.training] = (snapshot := Snapshot(model, parts)), {}
-            if snapshot.obstacle:
-                print_log(f'The detector runs without CUDA graphs, as {snapshot.obstacle}', 'current', logging.INFO)
-        snapshot, recordings = self.by_mode[model.training]
+        snapshot, recordings = self._state(model, parts)
         if key not in recordings and not snapshot.obstacle and self.count < MOST_RECORDINGS:
             self.count += 1
             weights = snapshot.weights if torch.is_grad_enabled() else {}
@@ -204,6 +200,19 @@ class _Replayer:
                 used = self._rehearse(model, work, inputs, weights)
                 recordings[key] = _Recording(self, model, work, inputs, used) if self.device.has_room() else None
         return recordings.get(key)
+
+    def _state(self, model: nn.Module, parts: list[str]) -> tuple[Snapshot, dict[Hashable, _Recording | None]]:
+        """The model as it is now, with its recordings. It may return to an earlier state, as after a validation."""
+        current = next((state for state in self._states if state[0].is_current()), None)
+        if current is None:
+            current = (snapshot := Snapshot(model, parts)), {}
+            self._states = [state for state in self._states if state[1] and state[0].has_its_tensors()][:_KEPT_STATES]
+            if snapshot.obstacle and snapshot.obstacle not in self._reported:
+                self._reported.add(snapshot.obstacle)
+                level = logging.INFO if snapshot.obstacle.endswith(HOOKED) else logging.WARNING
+                print_log(f'The detector runs without CUDA graphs, as {snapshot.obstacle}', 'current', level)
+        self._states = [current, *(state for state in self._states if state is not current)]
+        return current
 
     def _rehearse(self, model: nn.Module, work: Work, inputs: Tensors, weights: dict[str, Tensor]) -> dict[str, Tensor]:
         """The weights that the pass uses. Running it also lets cuDNN and Triton prepare, which no recording can."""
@@ -246,6 +255,11 @@ class _Replay(torch.autograd.Function):
 _replayers: weakref.WeakKeyDictionary[nn.Module, _Replayer] = weakref.WeakKeyDictionary()
 
 
+def forget(model: nn.Module) -> None:
+    """Free the model's graphs, and the weights that they hold."""
+    _replayers.pop(model, None)
+
+
 def replayed(
     model: nn.Module, parts: list[str], function: Callable[..., Any], arguments: tuple, settings: Hashable
 ) -> Any:
@@ -272,7 +286,7 @@ def replayed(
 
     kinds = tuple(None if each is None else (each.shape, each.dtype) for each in nested)
     key = kinds, learning, _autocast(inputs[0].device), _modes(), settings
-    with _lock:
+    with _lock, torch.cuda.device_of(inputs[0]):
         owner = _replayers.get(model) or _replayers.setdefault(model, _Replayer())
         if (recording := owner.recording(model, parts, work, inputs, key)) is not None:
             recording.form, owner.latest = forms[0] if forms else recording.form, object()

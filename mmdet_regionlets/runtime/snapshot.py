@@ -26,6 +26,7 @@ _KNOWN = (
     'mmdet_regionlets.models.',
     'mmdet_regionlets.runtime.',
 )
+HOOKED = 'has a hook'
 _HOOKS = ('_forward_hooks', '_forward_pre_hooks', '_backward_hooks', '_backward_pre_hooks')
 
 
@@ -44,7 +45,7 @@ def _obstacle(module: nn.Module) -> str | None:
     if not is_replayable(module):
         return 'does not set replayable = True'
     if has_hooks(module) or 'forward' in vars(module):
-        return 'has a hook'
+        return HOOKED
     if getattr(module, 'with_cp', False):
         return 'uses checkpointing'
     updates_statistics = isinstance(module, nn.modules.batchnorm._BatchNorm) and module.training
@@ -85,8 +86,11 @@ class Snapshot:
     def _read_addresses(self) -> list[tuple]:
         return [(id(each), each.data_ptr(), each.requires_grad) for each in self._tensors()]
 
+    def has_its_tensors(self) -> bool:
+        return self._addresses == self._read_addresses()
+
     def is_current(self) -> bool:
         try:
-            return self._live == self._copies and self._addresses == self._read_addresses()
+            return self._live == self._copies and self.has_its_tensors()
         except (RuntimeError, ValueError):  # An attribute that is a tensor or an array was replaced.
             return False

@@ -1,5 +1,6 @@
 """Replayed passes against the same passes in Python. Without a GPU, a stand-in repeats the work in a graph's place."""
 
+import contextlib
 import copy
 import gc
 import threading
@@ -7,6 +8,7 @@ import weakref
 
 import pytest
 import torch
+from mmengine.model import MMDistributedDataParallel
 from mmengine.optim import build_optim_wrapper
 from torch.testing import assert_close
 
@@ -190,6 +192,42 @@ def test_a_users_module_runs_in_python_unless_it_says_otherwise(replayable, monk
     before = Counter.calls
     assert_same_detections(model, plain, TALL)
     assert recordings(model) == replayable and Counter.calls - before == (0 if replayable and CUDA else 1)
+
+
+def test_a_passing_hook_costs_no_recording_and_moving_the_model_frees_them():
+    model, plain = twins()
+    for hooked in (False, True, False, True, False):
+        with model.neck.register_forward_hook(lambda *_: None) if hooked else contextlib.nullcontext():
+            assert_same_detections(model, plain, TALL)
+    assert recordings(model) == 1 and recordings(model.cpu()) == 0
+
+
+def _gradients_under_ddp(rank, folder):
+    torch.distributed.init_process_group('gloo', f'file://{folder}/store', rank=rank, world_size=2)
+    torch.backends.cudnn.allow_tf32 = False
+    torch.manual_seed(0)
+    models, found = twins(), []
+    data = [batch(*images) for images in (WIDE, TALL, WIDE_TOO, TALL)][rank::2]
+    for model in models:
+        torch.manual_seed(rank)
+        wrapped = MMDistributedDataParallel(model, broadcast_buffers=False)
+        optimizer = build_optim_wrapper(model, dict(optimizer=dict(type='SGD', lr=1e-3)))
+        start = model.rpn_head.rpn_conv.weight.detach().clone()
+        with pytest.MonkeyPatch.context() as patch:
+            sample_in_order(patch)
+            for own in data:
+                wrapped.train_step(copy.deepcopy(own), optimizer)
+        found.append((model.rpn_head.rpn_conv.weight.detach() - start).cpu())
+    torch.save((found, recordings(models[0])), f'{folder}/{rank}')
+    torch.distributed.destroy_process_group()
+
+
+@needs_cuda
+def test_two_processes_average_their_replayed_gradients(tmp_path):
+    torch.multiprocessing.spawn(_gradients_under_ddp, (tmp_path,), 2)
+    ((replayed, plain), count), (other, _) = (torch.load(tmp_path / rank) for rank in '01')
+    assert count == 1 and torch.equal(replayed, other[0])
+    assert (replayed - plain).norm() < 0.01 * plain.norm()
 
 
 def test_past_the_limit_new_kinds_of_input_run_in_python(monkeypatch):

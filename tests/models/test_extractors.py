@@ -7,7 +7,6 @@ from torch.testing import assert_close
 
 from mmdet_regionlets import UserError
 
-from ..ops import literal
 from ..ops.cases import EXACT, assert_same_with_gradients, leaf, one_level, random_rois
 from ..ops.test_tracing import Recorder
 from ..support import build, shake

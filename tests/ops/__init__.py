@@ -1,1 +1,0 @@
-from devtools import literal as literal

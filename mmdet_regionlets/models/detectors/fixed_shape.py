@@ -42,6 +42,11 @@ class FixedShapeFasterRCNN(FasterRCNN):
         if self.with_roi_head:
             replace_roi_align(self.roi_head)
 
+    def _apply(self, *args: Any, **kwargs: Any) -> Any:
+        """Every ``to``, ``cpu`` and ``half`` comes here. The graphs would keep the old weights in memory."""
+        graphs.forget(self)
+        return super()._apply(*args, **kwargs)
+
     def extract_feat(self, batch_inputs: Inputs) -> tuple[Tensor, ...]:
         maps = self.backbone(batch_inputs) if isinstance(batch_inputs, Tensor) else tuple(batch_inputs)
         return self.neck(maps) if self.with_neck else maps
