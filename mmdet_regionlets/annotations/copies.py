@@ -1,7 +1,9 @@
 """Finds the images that are copies or near-copies of each other, such as the frames of a video."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
@@ -15,11 +17,6 @@ _FREQUENCIES = 8  # Along each side. Finer detail changes when the camera moves 
 _LEAF = 512  # Images that are compared with each other at once.
 _EXHAUSTIVE = 4096  # Up to this many images, all pairs are compared.
 _TREES = 8
-
-
-def _look_at(path: str) -> tuple[str, np.ndarray]:
-    pixels = thumbnail(path, _SIDE)
-    return hashlib.sha256(pixels.tobytes()).hexdigest()[:16] + digest(path), pixels
 
 
 def _describe(thumbnails: np.ndarray) -> np.ndarray:
@@ -56,10 +53,12 @@ class Likeness:
     """
 
     def __init__(self, paths: list[str], ledger: Ledger) -> None:
-        seen = visit(_look_at, paths, ledger)
-        looks = [seen.get(path, ('', np.zeros((_SIDE, _SIDE), np.uint8))) for path in paths]
-        self.keys = [key for key, _ in looks]
-        distinct = dict(sorted(looks, key=lambda look: look[0]))
+        seen = visit(partial(thumbnail, side=_SIDE), paths, ledger)
+        thumbnails = [seen[path] if path in seen else np.zeros((_SIDE, _SIDE), np.uint8) for path in paths]
+        hashes = [hashlib.sha256(pixels.tobytes()).hexdigest() for pixels in thumbnails]
+        counts = Counter(hashes)
+        self.keys = [key + digest(path) if counts[key] > 1 else key for key, path in zip(hashes, paths, strict=True)]
+        distinct = dict(sorted(zip(self.keys, thumbnails, strict=True), key=lambda pair: pair[0]))
         numbers = {key: number for number, key in enumerate(distinct)}
         self._numbers = [numbers[key] for key in self.keys]
         self._vectors = _describe(np.stack(list(distinct.values())))

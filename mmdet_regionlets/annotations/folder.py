@@ -1,5 +1,6 @@
 """A data set on disk: its format, splits, classes and problems."""
 
+import gc
 import hashlib
 import os
 from collections import Counter, defaultdict
@@ -30,6 +31,18 @@ def _root_of(data: StrPath, source: str) -> str:
     return parent(folder) if fold(os.path.basename(folder)) in LABEL_FOLDERS else folder
 
 
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """Reading makes millions of objects and no cycles, and the collector would walk them again and again."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
 class Folder:
     """Reads and cleans all of a data set.
 
@@ -52,10 +65,14 @@ class Folder:
         self.root = _root_of(data, self.source)
         if exif not in (*cleaning.FRAMES, None):
             raise UserError(f"exif must be 'raw' or 'turned', not {exif!r}")
+        self.ledger = Ledger()
+        with _without_garbage_collection():
+            self._read(exif, self.ledger)
+
+    def _read(self, exif: str | None, ledger: Ledger) -> None:
         files, given = Files(self.root), None if self.source == self.root else self.source
         if given:
             files.add(given)
-        ledger = self.ledger = Ledger()
         survey = Survey(files, given, ledger)
         if not survey.records:
             raise UserError(self._refusal(files.images))

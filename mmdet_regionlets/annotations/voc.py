@@ -28,7 +28,7 @@ def _boxes(element: Any, from_one: bool) -> list[Box]:
         if (tag := plain_tag(child.tag)) == 'name':
             name = (child.text or '').strip()
         elif tag == 'bndbox':
-            outlines.append(_texts(child))
+            outlines.append({plain_tag(corner.tag): corner.text for corner in child})
         elif tag == 'difficult':
             difficult = flag(child.text, '<difficult>')
         elif tag == 'attributes':  # CVAT's.
