@@ -19,7 +19,6 @@ from mmdet_regionlets.engine.recipe import fit_recipe
 from ..support import zoo_config
 from .signs import glyph, write_signs
 
-
 recipe = functools.cache(zoo_config)
 
 
