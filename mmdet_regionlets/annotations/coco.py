@@ -1,5 +1,6 @@
 """COCO JSON, also as CVAT and Label Studio write it."""
 
+import re
 from typing import Any
 
 from .files import stem
@@ -9,7 +10,7 @@ from .naming import meaning
 from .records import BadFile, Box, Record, flag, number
 
 # Files of the COCO release that hold other tasks, or no labels.
-OTHER_TASKS = ('captions_', 'person_keypoints_', 'stuff_', 'panoptic_', 'image_info_')
+OTHER_TASKS = re.compile(r'(captions|person_keypoints|stuff|panoptic|image_info)_(train|val|test|unlabeled).*\.json')
 
 
 def _key(identifier: Any) -> str:

@@ -86,7 +86,7 @@ class Folder:
         self.governing_files = sorted(ledger.used)  # So far the only ones in use.
         ledger.used.update(used, (record.source for record in used.values()))
         ledger.used.update(record.source for record in records if record.split and record.image in used)
-        membership.account_for_images(files, used, survey.parts, survey.governed or bool(given), ledger)
+        membership.account_for_images(files, used, self._parts, survey.governed or bool(given), ledger)
         ledger.close([*files.images, *files.drawn, *survey.label_files])
 
     def _refusal(self, images: list[str]) -> str:

@@ -1,5 +1,6 @@
 """Which split each image is in, and what becomes of the images that no file labels."""
 
+import os
 from collections import defaultdict
 
 from . import naming
@@ -61,6 +62,21 @@ def _inferred_parts(files: Files, records: list[Record], stated: list[Part]) -> 
     return list(groups.values())
 
 
+def _place_the_rest(files: Files, parts: list[Part]) -> list[Part]:
+    """Images in no split are for training, unless the folder says which are. Backgrounds are in either case."""
+    named = [part for part in parts if part.name]
+    placed = {image for part in named for image in part.images}
+    training = [part.name for part in named if naming.is_for_training(part.name)]
+    is_stated = any('default' not in name.lower() for name in training)
+    rest = [
+        image
+        for part in parts
+        for image in part.images
+        if image not in placed and (not is_stated or naming.holds_backgrounds(files.relative(parent(image))))
+    ]
+    return [*named, Part(training[0] if training else '', files.root, rest)] if rest else named
+
+
 def _in_no_split(stated: list[Part]) -> str:
     sources = list(dict.fromkeys(part.source for part in stated))
     return 'it is in no split' + (f' of {", ".join(sources[:4])}' if sources else '')
@@ -75,18 +91,7 @@ def assign(
     negatives = [image for image in listed if image not in labelled]
     negatives += [] if governed else [image for image in _negatives(files, records) if image not in listed]
     records = records + [Record(image, image) for image in negatives]
-    parts = list(stated)
-    training = next((part for part in parts if naming.meaning(part.name) in ('train', 'trainval')), None)
-    if not governed:
-        parts += _inferred_parts(files, records, stated)
-        training = training or next((p for p in parts if naming.meaning(p.name) in ('train', 'trainval')), None)
-    if parts and (loose := next((part for part in parts if not part.name), None)):
-        parts.remove(loose)
-        placed = {image for part in parts for image in part.images}
-        rest = [image for image in loose.images if image not in placed]
-        if training:  # What is in no split is left out, but for a folder that says that it holds backgrounds.
-            rest = [image for image in rest if naming.holds_backgrounds(files.relative(parent(image)))]
-        parts += [Part(training.name if training else '', loose.source, rest)] if rest else []
+    parts = stated if governed else _place_the_rest(files, stated + _inferred_parts(files, records, stated))
     placed = {image for part in parts for image in part.images}
     in_no_split = _in_no_split(stated)
     for record in records:
@@ -101,33 +106,44 @@ def assign(
     return [record for record in records if record.image in placed], parts
 
 
-def account_for_images(
-    files: Files, used: dict[str, Record], stated: list[Part], settled: bool, ledger: Ledger
+def _report_lost_training(
+    files: Files, used_folders: set[str], unused: dict[str, list[str]], parts: list[Part], ledger: Ledger
 ) -> None:
-    """List the images that are not used, and stop where they are a whole training folder.
+    """``unused`` holds images by folder."""
+    used_tops = {top for folder in used_folders if (top := _split_top(files, folder))}
+    beside_used = set(map(parent, used_tops))
+    message = 'no labels of these training images can be read; restore them'
+    for top in sorted({_split_top(files, folder) or '' for folder in unused} - used_tops):
+        if top and naming.is_for_training(os.path.basename(top)) and parent(top) in beside_used:
+            ledger.error('lost-training', top, message)
+    if parts and all(part.name and not naming.is_for_training(part.name) for part in parts):
+        unsplit = [image for folder, images in unused.items() if not _split_top(files, folder) for image in images]
+        if len(unsplit) >= sum(len(part.images) for part in parts):
+            message = f'only the split {parts[0].name!r} has labels; restore those of the training images here'
+            ledger.error('lost-training', parent(unsplit[0]), message)
+
+
+def account_for_images(files: Files, used: dict[str, Record], parts: list[Part], settled: bool, ledger: Ledger) -> None:
+    """List the images that are not used, and stop where they are the training images.
 
     ``settled`` says that a governing file chose the images, so that others may well lie about.
     """
     for image in files.drawn:
         ledger.pass_over(image, 'it is a picture that predict drew')
     faulty = {problem.file for problem in ledger.problems if problem.severity == 'error'}
-    by_folder = defaultdict(list)
-    for image in files.images:
-        if image not in used and image not in faulty:
-            by_folder[parent(image)].append(image)
     used_folders = set(map(parent, used))
-    used_tops = {top for folder in used_folders if (top := _split_top(files, folder))}
-    beside_used = set(map(parent, used_tops))
-    listing = {parent(image): r.source for image, r in used.items() if r.format and r.format not in _PER_IMAGE}
-    elsewhere = _in_no_split(stated) if settled and stated else 'no file labels it'
-    for folder, images in by_folder.items():
-        if folder not in used_folders and naming.holds_masks(files.relative(folder)):
-            for image in images:
-                ledger.pass_over(image, 'it is a mask')
+    unused = defaultdict(list)
+    for image in files.images:
+        if image in used or image in faulty:
             continue
-        top = None if settled else _split_top(files, folder)
-        is_training = top and naming.meaning(top.rpartition('/')[2]) in ('train', 'trainval')
-        if top and is_training and top not in used_tops and parent(top) in beside_used:
-            ledger.error('lost-training', top, 'no labels of these training images can be read; restore them')
+        if (folder := parent(image)) not in used_folders and naming.holds_masks(files.relative(folder)):
+            ledger.pass_over(image, 'it is a mask')
+        else:
+            unused[folder].append(image)
+    if unused and used and not settled:
+        _report_lost_training(files, used_folders, unused, parts, ledger)
+    listing = {parent(image): r.source for image, r in used.items() if r.format and r.format not in _PER_IMAGE}
+    elsewhere = _in_no_split(parts) if settled else 'no file labels it'
+    for folder, images in unused.items():
         for image in images:
             ledger.set_aside('unlabelled', image, f'{listing[folder]} omits it' if folder in listing else elsewhere)

@@ -26,6 +26,10 @@ def meaning(name: str) -> str:
     return named[-1] if named else 'train' if found else ''
 
 
+def is_for_training(name: str) -> bool:
+    return meaning(name) in ('train', 'trainval')
+
+
 def is_split_name(name: str) -> bool:
     """Whether ``name`` says a split and nothing else, as ``Validation`` does and ``train1`` does not."""
     return re.fullmatch(_SPLIT, name.lower()) is not None

@@ -109,7 +109,7 @@ class Survey:
                 continue
             elif name == 'predictions.json':
                 self._ledger.pass_over(path, 'it is a result of predict')
-            elif name.endswith('.json') and name.startswith(coco.OTHER_TASKS):
+            elif coco.OTHER_TASKS.fullmatch(name):
                 self._ledger.pass_over(path, "it is for another of COCO's tasks")
             elif _NOTES.fullmatch(name):
                 self._ledger.pass_over(path, 'it holds notes, not labels')
@@ -241,7 +241,8 @@ class Survey:
                 start = file.read(1 << 20)
         except OSError:
             return True
-        return len(start) < 100 or _LABELS_IN_CONTENT.search(start) is not None
+        is_stump = len(start) < 100 and suffix(path) != '.txt'  # Too little is left to tell.
+        return is_stump or _LABELS_IN_CONTENT.search(start) is not None
 
     def _account_for_the_rest(self) -> None:
         for path, why in self._broken:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from . import yolo
 from .class_names import NameFiles, Names
-from .files import Files, fold, parent, read_lines, stem
+from .files import Files, ancestors, fold, parent, read_lines, stem
 from .governing import Governor
 from .ledger import Ledger
 from .matching import Finder
@@ -139,7 +139,7 @@ def read(
     others = [label for label in texts if label not in images]
     if images:
         for label in others:
-            if parent(label) in searched and not finder.has_image_at(label):
+            if not searched.isdisjoint(ancestors(parent(label))) and not finder.has_image_at(label):
                 ledger.error('missing-image', label, 'its image is not in the folder; add it, or remove its labels')
             else:
                 ledger.set_aside('unlisted', label, 'the governing file leads to no image that it labels')

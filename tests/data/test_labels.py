@@ -88,6 +88,7 @@ WRONG_IMAGES = {
     'labelme': (['p/a.jpg', 'q/b.jpg', ('out/b.json', labelme(ANT, '../p/b.jpg'))], 'b.json: its image'),
     'CSV': (['cam2/a.jpg', ('x.csv', table({'a': ANT}, 'cam1/{}.jpg'))], 'cam1/a.jpg'),
     'CVAT': (['images/cam2/a.jpg', ('x.xml', cvat({'a': ANT}, 'cam1/{}.jpg'))], 'cam1/a.jpg'),
+    'a subfolder under data.yaml': ([*usual(), ('labels/val/x/a.txt', ROW), ('d.yaml', SPLITS + NAMES)], 'x/a.txt'),
     'under data.yaml': ([*usual(), ('labels/train/d.txt', ROW), ('data.yaml', SPLITS + NAMES)], 'labels/train/d.txt'),
 }
 
@@ -252,6 +253,12 @@ def test_l4_losing_the_training_split_stops_the_run(layout, lost, tmp_path):
     for path in tmp_path.glob(lost):
         path.unlink()
     assert 'train' in said(tmp_path)
+
+
+def test_l4_losing_the_training_json_of_one_folder_of_images_stops_the_run(tmp_path):
+    build(tmp_path, *(f'images/{stem}.jpg' for stem in 'abcde'), ('annotations/val.json', json_of('d.jpg', 'e.jpg')))
+    assert "only the split 'val' has labels" in said(tmp_path)
+    assert stems(tmp_path / 'annotations/val.json', 'all') == 'de'
 
 
 def test_l4_validation_and_test_alone_are_not_trained_on(tmp_path):

@@ -83,9 +83,10 @@ def test_l6_nothing_but_crowds_is_an_error(tmp_path):
         contents(one_image(tmp_path, 'x.json', coco_with(dict(iscrowd=1, segmentation=MASK))))
 
 
+@pytest.mark.parametrize('second', ['Train', 'monday'])
 @pytest.mark.parametrize('kind', ['VOC', 'COCO', 'CVAT'])
-def test_l6_cvat_trains_on_its_default_subset(kind, tmp_path):
-    subsets, objects = {'default': 'a', 'Train': 'b', 'Validation': 'c'}, [('Ant', BOX)]
+def test_l6_cvat_trains_on_its_default_subset(kind, second, tmp_path):
+    subsets, objects = {'default': 'a', second: 'b', 'Validation': 'c'}, [('Ant', BOX)]
     for subset, stem in subsets.items():
         picture(tmp_path / ('JPEGImages' if kind == 'VOC' else f'images/{subset}') / f'{stem}.jpg')
         if kind == 'VOC':
