@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple
 
 from mmengine import dist
 from mmengine.config import Config
@@ -16,7 +16,7 @@ from .. import run_folder
 from ..annotations import reusing_folders
 from ..annotations.folder import summarize
 from ..engine.checkpoints import read_checkpoint
-from ..engine.config_tree import leaves
+from ..engine.config_tree import folder_datasets, leaves
 from ..engine.data_on_disk import Data
 from ..engine.data_settings import training_folders
 from ..engine.hooks.progress import ProgressHook
@@ -63,39 +63,57 @@ def train(
     path = find_config(config)
     cfg = load_config(path)
     request = make_request(cfg, _with_flags(cfg, cfg_options or {}, amp, auto_scale_lr), data, exif)
+    for section in ('train_dataloader', 'train_cfg', 'optim_wrapper'):
+        if not request.cfg.get(section):
+            raise UserError(f'this config has no {section}, so it cannot be trained')
     join(request.cfg, launcher)
-    resumes, named = bool(resume or request.cfg.get('resume')), None if isinstance(resume, bool) else str(resume)
-    if named and Path(named).is_dir():
-        work_dir, named = work_dir or named, str(run_folder.last_checkpoint(Path(named)) or _no_checkpoint(named))
-    series, given = Path('work_dirs', path.stem), work_dir or request.cfg.get('work_dir')
-    if given and not resumes:
-        on_main(lambda: run_folder.refuse_overwrite(Path(given)))
-    if given or (resumes and not named):
-        run = Path(given) if given else on_main(lambda: run_folder.latest_folder(series))
-    else:
-        run = None
-    last = run and run_folder.last_checkpoint(run)
-    plan = plan_resumed_run(request, run or run_folder.next_folder(series), named) if resumes else None
+    start = _find_start(request.cfg, series := Path('work_dirs', path.stem), work_dir, resume)
+    plan = None
+    if start.resumes:
+        plan = plan_resumed_run(request, start.folder or run_folder.next_folder(series), start.named)
     plan = plan or _plan_new_run(request)
     dist.barrier()
-    folder = run or on_main(lambda: run_folder.new_folder(series))
-    level = logging.NOTSET if verbose else logging.WARNING
-    with claiming(folder, resumes, last), _removed_if_never_begun(folder):
-        _announce(plan, folder, named or last if resumes else None)
-        start = dict(resume=resumes, resume_from=named, launcher=launcher, console_level=level)
-        runner = RegionletsRunner.from_plan(plan, folder, **start)
-        _run(runner, folder)
-        return on_main(lambda: _conclude(runner, folder))
+    run = start.folder or on_main(lambda: run_folder.new_folder(series))
+    with claiming(run, start.resumes, start.last), _removed_if_never_begun(run):
+        _announce(plan, run, start.named or start.last)
+        level = logging.NOTSET if verbose else logging.WARNING
+        runner = RegionletsRunner.from_plan(
+            plan, run, resume=start.resumes, resume_from=start.named, launcher=launcher, console_level=level
+        )
+        _run(runner, run)
+        return on_main(lambda: _conclude(runner, run))
 
 
-def _no_checkpoint(folder: str) -> NoReturn:
-    raise UserError(f'{folder} holds no checkpoint to resume from')
+class _Start(NamedTuple):
+    folder: Path | None
+    """Nothing, if the run is to get a new one. That is made only once the plan stands."""
+    resumes: bool
+    named: str | None
+    """The checkpoint that ``--resume`` names."""
+    last: Path | None
+    """The last checkpoint in the folder."""
+
+
+def _find_start(cfg: Config, series: Path, work_dir: StrPath | None, resume: bool | StrPath) -> _Start:
+    resumes = bool(resume or cfg.get('resume'))
+    named = str(resume) if resume and resume is not True else None
+    if named and Path(named).is_dir():
+        if not (checkpoint := run_folder.last_checkpoint(Path(named))):
+            raise UserError(f'{named} holds no checkpoint to resume from')
+        work_dir, named = work_dir or named, str(checkpoint)
+    if given := work_dir or cfg.get('work_dir'):
+        folder = Path(given)
+        if not resumes:
+            on_main(lambda: run_folder.refuse_overwrite(folder))
+    elif resumes and not named:
+        folder = on_main(lambda: run_folder.latest_folder(series))
+    else:
+        return _Start(None, resumes, named, None)
+    return _Start(folder, resumes, named, run_folder.last_checkpoint(folder))
 
 
 def _with_flags(cfg: Config, options: Mapping[str, Any], amp: bool, auto_scale_lr: bool) -> dict[str, Any]:
     """``options``, and the settings that the flags stand for."""
-    if not cfg.get('train_dataloader'):
-        raise UserError('this config has no train_dataloader, so it cannot be trained')
     options = dict(options)
     if amp:
         options |= {'optim_wrapper.type': 'AmpOptimWrapper', 'optim_wrapper.loss_scale': 'dynamic'}
@@ -127,9 +145,11 @@ def _removed_if_never_begun(run: Path) -> Iterator[None]:
 @dist.master_only
 def _announce(plan: Plan, run: Path, resumed: StrPath | None) -> None:
     cfg = plan.cfg
+    on_train = any(node.get('split') in (None, 'train') for node in folder_datasets(cfg, 'train'))
+    holds_out = on_train and not plan.chosen_images  # Otherwise the folder's automatic split is not this run's.
     for folder in training_folders(cfg, Data()):
         print(folder.totals())
-        for line in summarize(folder.problems):
+        for line in summarize([problem for problem in folder.problems if holds_out or problem.kind != 'held-out']):
             print(f'warning: {line}')
     for note in plan.notes:
         print(f'warning: {note}', file=sys.stderr)

@@ -118,7 +118,7 @@ def training_folders(cfg: Config, data: Data) -> list[Folder]:
     for node in nodes:
         folder = data.folder(node)
         folder.require_sound()
-        if has_automatic_split(folder) and not folder.splits['val']:
+        if node.get('split') in (None, 'train', 'val') and has_automatic_split(folder) and not folder.splits['val']:
             raise UserError(f'{folder.root} has no image to spare for validation; label more images of each class')
         if not node.get('test_mode') and any(step.get('with_mask') for _, step in dicts(node.get('pipeline'))):
             for record in data.records(node):

@@ -41,6 +41,9 @@ from .starting import claiming, data_for_new_run, join, on_main, plan_resumed_ru
 from .stored_config import recipe_choices
 from .stored_plan import plan_meta, write_plan
 
+# mmengine's warnings that a user can do nothing about. The log file keeps them.
+_IDLE_WARNINGS = ('will be deprecated in future', 'is not defined in message_hub', 'Advance dataloader')
+
 
 @RUNNERS.register_module()
 class RegionletsRunner(Runner):
@@ -121,7 +124,7 @@ class RegionletsRunner(Runner):
         logger = super().build_logger(*args, **kwargs)
         console, *files = logger.handlers
         console.setLevel(max(console.level, self.cfg.get('console_level', logging.NOTSET)))
-        console.addFilter(lambda record: 'will be deprecated in future' not in record.getMessage())
+        console.addFilter(lambda record: not any(words in record.getMessage() for words in _IDLE_WARNINGS))
         for handler in files:
             handler.handleError = functools.partial(_unless_unwritable, handler.handleError)
         return logger
