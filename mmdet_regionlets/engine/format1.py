@@ -38,22 +38,44 @@ def plan_of(checkpoint: dict[str, Any], stored: Config, batch: int) -> Plan:
     return Plan(cfg, tuple(stored_classes(checkpoint)), asked=leaves(stored.to_dict()), shipped=shipped, regroups=True)
 
 
-def fingerprint(folder: Folder) -> str:
-    names = sorted(record.image[len(folder.root) :] for record in folder.select('all'))
+def _fingerprint(records: list[Record], root: str) -> str:
+    names = sorted(record.image[len(root) :] for record in records)
     return hashlib.sha256(os.fsencode('\n'.join(names))).hexdigest()[:16]
+
+
+def _images_read(folder: Folder, cfg: Config) -> list[Record]:
+    """The records that the old readers found. They passed over a folder that holds nothing but backgrounds."""
+    everything = folder.select('all')
+    if _fingerprint(everything, folder.root) == cfg.get('data_fingerprint'):
+        return everything
+    labelled = {os.path.dirname(record.image) for record in everything if record.format}
+    return [record for record in everything if os.path.dirname(record.image) in labelled]
+
+
+def was_trained_in(folder: Folder, cfg: Config) -> bool:
+    return _fingerprint(_images_read(folder, cfg), folder.root) == cfg.get('data_fingerprint')
 
 
 def has_its_images(cfg: Config, data: Data) -> bool:
     """Whether the images have the names that they had in training, as far as the config recorded that."""
     folders = map(data.folder, folder_datasets(cfg, 'train', 'val'))
-    return 'data_fingerprint' not in cfg or cfg.data_fingerprint in map(fingerprint, folders)
+    return 'data_fingerprint' not in cfg or any(was_trained_in(folder, cfg) for folder in folders)
+
+
+def unused_examples(cfg: Config, data: Data) -> tuple[str, ...]:
+    """The identities of the images that only today's readers find."""
+    unused: dict[str, Record] = {}
+    for folder in map(data.folder, folder_datasets(cfg, 'train', 'val')):
+        read = {record.image for record in _images_read(folder, cfg)}
+        unused |= {record.image: record for record in folder.select('all') if record.image not in read}
+    return identities(data.identify(list(unused.values())))
 
 
 def name_splits(cfg: Config, data: Data) -> None:
     """Write into ``cfg`` the splits that it left to the folder's roles."""
     for role in ('train', 'val'):
         for dataset in folder_datasets(cfg, role):
-            names, split = _arranged(data.folder(dataset)).keys(), dataset.get('split')
+            names, split = _arranged(data.folder(dataset), cfg).keys(), dataset.get('split')
             if {'trainval', 'test'} <= names:
                 roles = {'train': 'trainval', 'val': 'test'}
             else:
@@ -68,16 +90,17 @@ def splits_of(cfg: Config, data: Data) -> dict[str, tuple[str, ...]]:
         if (nodes := folder_datasets(cfg, role)) == datasets(cfg, role):
             records = []
             for node in nodes:
-                records += _arranged(data.folder(node)).get(node['split']) or data.folder(node).select(node['split'])
+                folder = data.folder(node)
+                records += _arranged(folder, cfg).get(node['split']) or folder.select(node['split'])
             splits[role] = identities(data.identify(records))
         else:
             splits[role] = identities(data.examples(cfg, role))
     return splits
 
 
-def _arranged(folder: Folder) -> dict[str, list[Record]]:
+def _arranged(folder: Folder, cfg: Config) -> dict[str, list[Record]]:
     """The folder's records by ``'train'``, ``'val'``, ``'trainval'`` and ``'test'``."""
-    records = {record.image: record for record in folder.select('all')}
+    records = {record.image: record for record in _images_read(folder, cfg)}
     found: dict[str, dict[str, Record]] = defaultdict(dict)
     for part in folder._parts:
         own = {image: records[image] for image in part.images if image in records}

@@ -153,7 +153,7 @@ def _format1_splits(cfg: Config, classes: tuple[str, ...], data: Data) -> dict[s
     if then - now and now - then:
         _compare_classes(classes, present)
     format1.name_splits(cfg, data)
-    return format1.splits_of(cfg, data)
+    return {**format1.splits_of(cfg, data), 'unused': format1.unused_examples(cfg, data)}
 
 
 def _find_splits(cfg: Config, plan: Plan, data: Data) -> dict[str, list[str]]:
@@ -179,8 +179,8 @@ def _find_splits(cfg: Config, plan: Plan, data: Data) -> dict[str, list[str]]:
 
 
 def _refuse_new_examples(examples: list[Example], plan: Plan) -> None:
-    train, val, test = (Counter(plan.splits.get(role, ())) for role in LOADERS)
-    known = (train + val) | test
+    train, val, test, unused = (Counter(plan.splits.get(role, ())) for role in (*LOADERS, 'unused'))
+    known = (train + val + unused) | test
     kept = set(_take(examples, known))
     if new := [example for example in examples if example not in kept]:
         path, identity = new[0]

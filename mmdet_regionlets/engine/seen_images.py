@@ -48,7 +48,7 @@ def seen_by(checkpoint: dict[str, Any], source: StrPath, data: Data, moved_to: I
         if not nodes or nodes != datasets(cfg, 'train', 'val'):
             return Seen({}, False, data)
         for dataset in moved_to if len({node.get('data_root') for node in nodes}) == 1 else ():
-            if format1.fingerprint(data.folder(dataset)) == cfg.get('data_fingerprint'):
+            if format1.was_trained_in(data.folder(dataset), cfg):
                 for node in nodes:
                     node.update(data_root=dataset['data_root'], exif=dataset.get('exif'))
         format1.name_splits(cfg, data)

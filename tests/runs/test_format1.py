@@ -31,6 +31,8 @@ def old(tmp_path_factory):
     archive = subprocess.run(['git', '-C', CHECKOUT, 'archive', RELEASE], capture_output=True, check=True).stdout
     subprocess.run(['tar', '-xC', code], input=archive, check=True)
     tiny.write_pairs(base / 'flat', 10)
+    tiny.write_pairs(base / 'flat/backgrounds', 1, seed=3)  # That release passed over these.
+    (base / 'flat/backgrounds/3-0.xml').unlink()
     tiny.write_pairs(base / 'voc/trainval', 8, seed=1)
     tiny.write_pairs(base / 'voc/test', 2, seed=2)
     image, script = base / 'flat/0-0.png', shutil.copy(Path(__file__).with_name('write_format1.py'), code)
@@ -114,5 +116,6 @@ def test_l7_old_weights_are_tested_on_their_own_held_out_images_or_say_that_they
     ):
         with tiny.watching_images() as loaded:
             mmdet_regionlets.test(weights, data, zoo=old.base / 'zoo')
-        assert loaded['scored'] == (held_out if known else contents(renamed.glob('*.png')))
+        added = contents(Path(data).glob('backgrounds/*'))
+        assert loaded['scored'] == (held_out | added if known else contents(renamed.glob('*.png')))
         assert ('do not record their training images' in capsys.readouterr().out) != known
