@@ -20,7 +20,7 @@ from .records import BadFile
 
 MAX_PIXELS = 170_000_000
 
-_ORIENTATION, _TIFF_WIDTH, _TIFF_HEIGHT, _TIFF_BITS = 0x0112, 256, 257, 258
+_ORIENTATION, _TIFF_WIDTH, _TIFF_HEIGHT, _TIFF_BITS, _TIFF_EXTRA_BANDS = 0x0112, 256, 257, 258, 338
 _FORMATS = ('JPEG', 'PNG', 'WEBP', 'BMP', 'TIFF', 'GIF', 'PPM', 'AVIF')
 _TIFF_STARTS = (b'II*\0', b'MM\0*')
 _TOO_LARGE = f'it has more than {MAX_PIXELS // 10**6} megapixels; cut it into tiles or shrink it'
@@ -59,6 +59,8 @@ def read_header(path: str) -> Header:
             return _jpeg_header(image, file)
         stored_turn = _orientation(image) if image.format == 'TIFF' else 1  # Decoding a TIFF applies and drops it.
         image = _decoded(image, file)
+        if image.mode not in ('RGB', 'L'):
+            _plain(image.crop((0, 0, 1, 1)))  # A palette's faults show only in use.
         return Header(image.size[::-1] if stored_turn > 4 else image.size, max(stored_turn, _orientation(image)))
 
 
@@ -143,7 +145,7 @@ def _jpeg_header(image: Any, file: Any) -> Header:
     marker = _JPEG_MARKER.search(content, start)
     if marker and marker[0] == _JPEG_END:  # One whole scan, whose data cannot make libjpeg fail: only the tables can.
         image.fp = io.BytesIO(content[:start] + _JPEG_END)
-    image.draft('L', (1, 1))
+    image.draft(image.mode, (1, 1))
     image.load()
     return header
 
@@ -174,6 +176,8 @@ def _decoded(image: Image.Image, file: Any) -> Image.Image:
         samples = cv2.imdecode(np.frombuffer(file.read(), np.uint8), cv2.IMREAD_UNCHANGED)
     if samples is None:
         raise BadFile('the image is damaged, or its samples are of a rare kind; save it as grey, RGB or RGBA')
+    if image.format == 'TIFF' and samples.ndim == 3 and image.getexif().get(_TIFF_EXTRA_BANDS) == 0:
+        samples = samples[..., :3]  # The fourth band is no opacity, but infrared or the like.
     decoded = Image.fromarray(to_colour_bytes(samples)[..., ::-1])
     if image.format != 'TIFF':
         decoded.getexif()[_ORIENTATION] = _orientation(image)

@@ -172,6 +172,17 @@ def png_chunk(kind, content):
     return struct.pack('>I', len(content)) + kind + content + struct.pack('>I', zlib.crc32(kind + content))
 
 
+def write_deep_tiff(name, samples, one_more_tag):
+    tags = {256: 64, 257: 40, 258: 16, 259: 1, 262: 2, 273: 122, 277: samples.shape[2], 279: samples.nbytes}
+    entries = b''.join(struct.pack('<HHII', tag, 3, 1, value) for tag, value in sorted((tags | one_more_tag).items()))
+    Path(name).write_bytes(b'II*\0\x08\0\0\0\x09\0' + entries + bytes(4) + samples.tobytes())
+
+
+def test_p1_an_infrared_band_is_no_opacity():
+    write_deep_tiff('four.tif', scene((273, 273, 273, 0), 3822, '<u2', 4), {338: 0})
+    assert np.array_equal(by_every_way('four.tif', rare=True), scene(17, 238, np.uint8, 3))
+
+
 def save_turned(name, orientation):
     image, exif = Image.fromarray(scene(0, 255, np.uint8, 3)), Image.Exif()
     exif[0x0112] = orientation
@@ -188,9 +199,7 @@ def save_turned(name, orientation):
         content = cv2.imencode('.png', samples)[1].tobytes()
         Path(name).write_bytes(content[:-12] + png_chunk(b'eXIf', exif.tobytes()[6:]) + content[-12:])
     elif name == 'deep.tif':
-        tags = {256: 64, 257: 40, 258: 16, 259: 1, 262: 2, 273: 122, 274: orientation, 277: 3, 279: 64 * 40 * 6}
-        entries = b''.join(struct.pack('<HHII', tag, 3, 1, value) for tag, value in tags.items())
-        Path(name).write_bytes(b'II*\0\x08\0\0\0\x09\0' + entries + bytes(4) + scene(0, 4095, '<u2', 3).tobytes())
+        write_deep_tiff(name, scene(0, 4095, '<u2', 3), {274: orientation})
     else:
         (image.convert('L') if name == 'grey.tif' else image).save(name, exif=exif)
 
@@ -237,8 +246,8 @@ def test_p3_no_side_is_resized_to_nothing(resize, size, shape):
     assert np.asarray(result['gt_bboxes'])[0] == pytest.approx([0, 0, *shape[::-1]])
 
 
-def encoded(kind, **how):
-    Image.fromarray(NOISE).save(content := io.BytesIO(), kind, **how)
+def encoded(kind, mode='RGB', **how):
+    Image.fromarray(NOISE).convert(mode).save(content := io.BytesIO(), kind, **how)
     return content.getvalue()
 
 
@@ -247,10 +256,15 @@ def overwritten(content, at, new):
 
 
 JPEG, PNG = encoded('JPEG'), encoded('PNG')
+PALETTE = encoded('PNG', mode='P')
+DATA_START = PALETTE[PALETTE.index(b'IDAT') - 4 :][:8]
 DAMAGED = {
     'a stray marker': overwritten(JPEG, len(JPEG) // 2, b'\xff\xc0'),
     'a bad Huffman table': overwritten(JPEG, JPEG.index(b'\xff\xc4') + 5, b'\x0c' + bytes(15)),
     'no quantisation table': JPEG.replace(b'\xff\xdb', b'\xff\xfe'),
+    'an impossible subsampling': overwritten(JPEG, JPEG.index(b'\xff\xc0') + 11, b'\x31\x00\x02\x21'),
+    'more opacities than colours': PALETTE[:-12].replace(DATA_START, png_chunk(b'tRNS', bytes([9]) * 300) + DATA_START)
+    + PALETTE[-12:],
     'half a JPEG': JPEG[: len(JPEG) // 2],
     'right checksums on wrong data': PNG[:33] + png_chunk(b'IDAT', b'not zlib') + PNG[-12:],
     'a WebP of the right length': overwritten(encoded('WEBP', lossless=True), 30, b'\xff' * 40),

@@ -2,6 +2,8 @@
 
 import copy
 import functools
+import shutil
+from pathlib import Path
 from unittest.mock import Mock
 
 import pytest
@@ -12,9 +14,11 @@ from hypothesis import strategies as st
 from torch import nn
 
 from mmdet_regionlets import UserError
+from mmdet_regionlets.engine.checkpoints import read_checkpoint
 from mmdet_regionlets.engine.fine_tuning import load_for_fine_tuning
 
 from ..support import build, without_pretrained, zoo_config
+from . import tiny
 
 OLD, NEW = ['ant', 'bee', 'cat'], ['CAT ', 'new', 'ant', 'other']
 KEPT_OLD, KEPT_NEW = [2, 0], [0, 2]
@@ -202,3 +206,15 @@ def test_u2_another_backbone_is_refused_with_nothing_loaded(theirs, ours, cause)
 def test_u2_u9_useless_weights_are_refused(state, cause):
     with pytest.raises(UserError, match=cause):
         load(detector(NEW), state)
+
+
+def test_u2_a_renamed_class_leaves_the_others_their_scores(trained, capsys):
+    """`ring` becomes `a ring`, which moves two other classes to new rows."""
+    run, data = trained
+    for labels in shutil.copytree(data, Path('renamed')).rglob('annotations.json'):
+        labels.write_text(labels.read_text().replace('"ring"', '"a ring"'))
+    before = read_checkpoint(run / 'best.pth')['meta']['metrics']
+    after = tiny.train('renamed', 1, {'load_from': str(run), 'optim_wrapper.optimizer.lr': 0.0}, validate=True).metrics
+    assert "new classes start fresh: 'a ring'" in capsys.readouterr().out
+    known = [f'AP50/{name}' for name in ('arrow', 'cross', 'star')]
+    assert sum(after[key] for key in known) > 0.7 * sum(before[key] for key in known) > 0.3
