@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import mmdet_regionlets
+from mmdet_regionlets.head_study.results import Row, read_results
 
 RESULTS = Path(__file__).resolve().parent / 'study.jsonl'
 
@@ -134,14 +135,21 @@ TABLES = {
     'candidates': Table('val', 1, _CANDIDATES),
 }
 
+
+def seeds_of(head: Head, split: str, rows: list[Row]) -> list[Row]:
+    """Found by name, since a key changes with the release's trainer."""
+    return [row for row in rows if (row['head'], row['options'], row['split']) == (*head, split)]
+
+
 if __name__ == '__main__':
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument('data')
     parser.add_argument('--work-dir', default='work_dirs/study')
     args = parser.parse_args()
     for split, seeds, heads, _ in TABLES.values():
-        for config, options in heads.values():
-            mmdet_regionlets.study(
-                config, args.data, final=split == 'test', seeds=seeds, work_dir=args.work_dir, results=RESULTS,
-                amp=True, cfg_options=options,
-            )  # fmt: skip
+        for head in heads.values():
+            if len(seeds_of(head, split, read_results(RESULTS))) < seeds:
+                mmdet_regionlets.study(
+                    head.config, args.data, final=split == 'test', seeds=seeds, work_dir=args.work_dir,
+                    results=RESULTS, amp=True, cfg_options=head.options,
+                )  # fmt: skip

@@ -12,7 +12,7 @@ from typing import Any
 import study_claims
 import yaml
 from matplotlib.figure import Figure
-from study_plan import DENSITIES, REGIONS, RESULTS, TABLES, Head
+from study_plan import DENSITIES, REGIONS, RESULTS, TABLES, seeds_of
 
 from mmdet_regionlets.head_study.results import METRICS, Row, deviation, mean, read_results, table
 from mmdet_regionlets.zoo.tables import markdown
@@ -28,12 +28,9 @@ class Indented(yaml.SafeDumper):
         super().increase_indent(flow, False)
 
 
-def seeds_of(head: Head, split: str) -> list[Row]:
-    return [row for row in ROWS if (row['head'], row['options'], row['split']) == (*head, split)]
-
-
 def runs(*tables: str) -> Runs:
-    return {title: seeds_of(head, TABLES[name].split) for name in tables for title, head in TABLES[name].heads.items()}
+    chosen = [TABLES[name] for name in tables]
+    return {title: seeds_of(head, each.split, ROWS) for each in chosen for title, head in each.heads.items()}
 
 
 def scores_table(found: Runs) -> str:
@@ -99,7 +96,7 @@ def measured(model: dict[str, Any]) -> dict[str, Any]:
         for split, _, heads, in_the_zoo in TABLES.values()
         for head in heads.values()
         if in_the_zoo and head.config == model['Name'] and head.is_as_in_the_zoo
-        if (seeds := seeds_of(head, split))
+        if (seeds := seeds_of(head, split, ROWS))
     }
     for split, seeds in chosen.items():
         scores = {key: round(mean(seeds, key), 1) for key in METRICS}

@@ -1,24 +1,23 @@
+"""`regionlets study`: which runs a comparison of heads needs, and which of them are still to do."""
+
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-import torch
-from mmengine.device import get_device
-from mmengine.registry import DefaultScope
-
-from ..annotations import open_folder
+from ..annotations import open_folder, reusing_folders
+from ..datasets.feature_store import claim
+from ..engine.data_on_disk import Data, identities
 from ..engine.precision import use_amp
-from ..errors import UserError
-from ..head_study import heads, protocol
-from ..head_study.cache import Cache, claim
-from ..head_study.fitting import Machine
-from ..head_study.images import Images
+from ..errors import UserError, needing_space
+from ..head_study import protocol, runs
 from ..head_study.results import Row, add_result, read_results, table
+from ..head_study.run_configs import RunConfigs, splits
 from ..paths import StrPath
 from ..zoo.index import find_config
 
 
+@reusing_folders()
 def study(
     configs: StrPath | Iterable[StrPath],
     data: StrPath,
@@ -35,15 +34,18 @@ def study(
     paths = [*map(find_config, [configs] if isinstance(configs, str | os.PathLike) else configs)]
     if not paths or seeds < 1:
         raise UserError('a study needs at least one config and one seed')
-    folder, options, root = open_folder(data, exif), dict(cfg_options or {}), Path(work_dir)
-    shared = {key: value for key, value in options.items() if not key.startswith('model.roi_head')}
-    baseline = protocol.settings(None, len(folder.classes), shared)
-    images = Images(folder, baseline.image_size)
-    if final and not images.parts['test']:
+    folder, options, root, amp = open_folder(data, exif), dict(cfg_options or {}), Path(work_dir), use_amp(amp)
+    folder.require_sound()
+    if not folder.splits['val']:
+        raise UserError(f'{folder.root} has no image to spare for validation; label more images of each class')
+    if final and 'test' not in folder.splits:
         raise UserError(f'{folder.root} has no test split; leave out --final')
     cfgs = [protocol.settings(path, len(folder.classes), options) for path in paths]
+    baseline, disk = protocol.settings(None, len(folder.classes), options), Data()
+    examples = {name: identities(disk.identify(records)) for name, records in folder.splits.items()}
+    shared = protocol.key_of(examples, exif, amp)
     named = {
-        protocol.key_of(images.key, path.stem, cfg.to_dict(), final): (path.stem, cfg)
+        protocol.key_of(shared, path.stem, cfg.to_dict(), final): (path.stem, cfg)
         for path, cfg in zip(paths, cfgs, strict=True)
     }
     file, locks = Path(results or root / 'results.jsonl'), root / 'locks'
@@ -53,19 +55,18 @@ def study(
         return {(row['key'], row['seed']): row for row in read_results(file)}
 
     if not jobs.keys() <= finished().keys():
-        for each in (locks, file.parent):
-            each.mkdir(parents=True, exist_ok=True)
-        machine = Machine(torch.device(get_device()), use_amp(amp))
-        with DefaultScope.overwrite_default_scope('mmdet'):
-            for _, cfg in named.values():  # A mistake shows before the cache is made.
-                heads.Head(cfg, machine)
-            cache = Cache(root, baseline, images, machine)
+        for _, cfg in named.values():
+            runs.require_sound(cfg)
+        with needing_space(root, 'make room, and run the same command'):
+            for each in (locks, file.parent):
+                each.mkdir(parents=True, exist_ok=True)
+            rpn_run = root / f'rpn-{protocol.key_of(shared, protocol.proposal_settings(baseline))}'
+            run_configs = RunConfigs(folder, exif, amp, (root / 'maps').resolve(), rpn_run.resolve())
+            runs.make_proposals(run_configs, baseline, disk)
             for key, seed in claim(jobs, lambda job: job in finished()):
                 name, cfg = named[key]
-                row = dict(
-                    key=key, head=name, options=options, split='test' if final else 'val', seed=seed, amp=machine.amp
-                )
-                row |= heads.run(name, cfg, baseline, cache, final, seed)
+                row = dict(key=key, head=name, options=options, split=splits(final)[1], seed=seed, amp=amp)
+                row |= runs.run_head(run_configs, cfg, baseline, disk, row, root / 'heads' / f'{key}-{seed}')
                 add_result(file, row, locks / 'results')
                 print(f'{name}, seed {seed}: mAP50 {row["mAP50"]:.1f}, mAP70 {row["mAP70"]:.1f}', flush=True)
     done = finished()

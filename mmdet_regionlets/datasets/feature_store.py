@@ -40,7 +40,7 @@ class Features(NamedTuple):
 
 def claim(locks: Mapping[Any, Path], is_done: Callable[[Any], bool]) -> Iterator[Any]:
     """Each job that is not done, under its lock. Those that another process holds are waited for last."""
-    held_elsewhere = []
+    held_elsewhere: list[Any] = []
     for jobs, timeout in ((list(locks), 0), (held_elsewhere, -1)):
         for job in jobs:
             try:

@@ -1,6 +1,7 @@
 """Views of a data set's images: draws from its pipeline that can be repeated, each known by its pixels."""
 
 import hashlib
+import io
 import os
 import pickle
 import random
@@ -34,6 +35,13 @@ class View(NamedTuple):
         return pickle.loads(self.pickled_sample)
 
 
+class _ArrayPickler(pickle.Pickler):
+    """Writes tensors as arrays, which load many times faster than through PyTorch's own format."""
+
+    def reducer_override(self, value: Any) -> Any:
+        return (torch.from_numpy, (value.numpy(),)) if type(value) is Tensor else NotImplemented
+
+
 @contextmanager
 def _seeded(seed: int) -> Iterator[None]:
     """Seeds the generators that transforms draw from, and leaves the caller's sequences as they were."""
@@ -61,7 +69,8 @@ def draw(dataset: Any, image: int, seed: int) -> tuple[View, Tensor]:
         raise UserError('feature_cache needs a pipeline that ends in PackDetInputs, with one image')
     digest = hashlib.sha256(f'{pixels.dtype} {tuple(pixels.shape)}'.encode())
     digest.update(tensor_bytes(pixels))
-    return View(image, seed, digest.hexdigest(), pixels[0].numel(), pickle.dumps(packed['data_samples'])), pixels
+    _ArrayPickler(sample := io.BytesIO()).dump(packed['data_samples'])
+    return View(image, seed, digest.hexdigest(), pixels[0].numel(), sample.getvalue()), pixels
 
 
 class Views:

@@ -36,8 +36,8 @@ def require_frozen(detector: Any) -> None:
 def _varies(module: nn.Module) -> bool:
     """Whether it keeps statistics, or drops values at random."""
     rate = module.p if isinstance(module, nn.modules.dropout._DropoutNd) else getattr(module, 'drop_prob', 0)
-    has_statistics = isinstance(module, nn.modules.batchnorm._BatchNorm) or getattr(module, 'track_running_stats', 0)
-    return module.training and bool(rate or has_statistics)
+    is_batch_norm = isinstance(module, nn.modules.batchnorm._BatchNorm)
+    return module.training and bool(rate or is_batch_norm or getattr(module, 'track_running_stats', False))
 
 
 def _halved(level: Tensor) -> Tensor:
