@@ -5,6 +5,7 @@ is rewritten for MMDetection's own modules, and PEER_PYTHON runs it on compiled 
 """
 
 import argparse
+import contextlib
 import itertools
 import subprocess
 import sys
@@ -35,10 +36,11 @@ detector(sys.argv[2], out_dir=sys.argv[3], no_save_vis=True, no_save_pred=False)
 
 def write_stock(run: str, folder: Path) -> str:
     """Write ``config.py`` and ``weights.pth``. Returns the folder of the run's data."""
-    _, checkpoint, _, classes = open_weights(run, None, None, None)
+    trained = open_weights(run, None, None, None)
+    checkpoint, classes = trained.checkpoint, trained.classes
     cfg = Config.fromfile(Path(run, 'config.py'))
     model, head = cfg.model, cfg.model.roi_head
-    model.backbone.init_cfg, model.rpn_head.anchor_generator.type = None, 'AnchorGenerator'
+    model.type, model.backbone.init_cfg, model.rpn_head.anchor_generator.type = 'FasterRCNN', None, 'AnchorGenerator'
     head.bbox_roi_extractor.update(type='SingleRoIExtractor', roi_layer=dict(type='RoIAlign', output_size=7))
     head.bbox_head.type = 'Shared2FCBBoxHead'
     data = dict(type='XMLDataset', data_root=cfg.data_root, ann_file='ImageSets/Main/trainval.txt')
@@ -84,38 +86,48 @@ def report(name: str, ours: np.ndarray, stock: np.ndarray) -> None:
     print_row(name, spread(ours), spread(stock), f'{np.median(stock / ours):.2f}')
 
 
+def time_commands(peer: Path, run: Path, stock: Path, data: str, many: int) -> None:
+    """Each command from a cold start."""
+    for count, rounds in ((1, 3), (many, 1)):
+        images = link_images(data, count, stock / f'{count}x{rounds}')
+        ours = [REGIONLETS, 'predict', run, images, '--out', 'out']
+        race(f'predict command, {count} images', ours, [peer, '-c', STOCK_PREDICT, stock, images, 'out'], rounds)
+
+    one_step = {'train_cfg.max_iters': 1, **dict.fromkeys(['val_dataloader', 'val_cfg', 'val_evaluator'])}
+    ours = [REGIONLETS, 'train', 'regionlets-small', '--data', data, *options(one_step)]
+    theirs = [peer, STOCK_TOOLS / 'train.py', stock / 'config.py', *options({'test_dataloader': None})]
+    race('train command, one step', ours, theirs, 3)
+
+
+def time_calls(peer: Path, run: Path, stock: Path, data: str, rounds: int = 30) -> None:
+    """One call in a warm process, from an image's path to its detections."""
+    images = link_images(data, rounds, stock / 'calls')
+    with contextlib.redirect_stdout(sys.stderr):
+        models = {'stock': stock, 'fp32': run, 'onnx': mmdet_regionlets.export(run, stock / 'model.onnx')}
+    models |= {'bf16': run} if has_bfloat16() else {}
+    commands = [
+        [peer if side == 'stock' else sys.executable, '-m', 'benchmarks.callers', side, model, images]
+        for side, model in models.items()
+    ]
+    theirs, *timings = take_turns(commands, rounds)
+    for side, timing in zip([*models][1:], timings, strict=True):
+        report(f'one call in Python, {side}', timing.ms, theirs.ms)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for name in ('peer', 'run', 'baseline'):
         parser.add_argument(name, type=lambda path: Path(path).absolute())
-    parser.add_argument('--images', type=int, default=1000)
+    parser.add_argument('--images', type=int, default=1000, help='for the long run of the predict command')
+    parser.add_argument('--calls-only', action='store_true', help='time the calls in Python, and no command')
     args = parser.parse_args()
     print(hardware())
     print_header('interface', 'ours, ms', 'stock, ms', 'speed-up')
     with tempfile.TemporaryDirectory() as name:
         data = write_stock(args.baseline, stock := Path(name))
-        for count, rounds in ((1, 3), (args.images, 1)):
-            images = link_images(data, count, stock / str(count))
-            ours = [REGIONLETS, 'predict', args.run, images, '--out', 'out']
-            race(
-                f'predict command, {count} images', ours, [args.peer, '-c', STOCK_PREDICT, stock, images, 'out'], rounds
-            )
-
-        one_step = {'train_cfg.max_iters': 1, **dict.fromkeys(['val_dataloader', 'val_cfg', 'val_evaluator'])}
-        ours = [REGIONLETS, 'train', 'regionlets-small', '--data', data, *options(one_step)]
-        theirs = [args.peer, STOCK_TOOLS / 'train.py', stock / 'config.py', *options({'test_dataloader': None})]
-        race('train command, one step', ours, theirs, 3)
-
-        mmdet_regionlets.export(args.run, stock / 'model.onnx')
-        models = {'stock': stock, 'fp32': args.run, 'onnx': stock / 'model.onnx'}
-        models |= {'bf16': args.run} if has_bfloat16() else {}
-        commands = [
-            [args.peer if side == 'stock' else sys.executable, '-m', 'benchmarks.callers', side, model, images]
-            for side, model in models.items()
-        ]
-        theirs, *timings = take_turns(commands, 30)
-        for side, timing in zip([*models][1:], timings, strict=True):
-            report(f'one call in Python, {side}', timing.ms, theirs.ms)
+        if not args.calls_only:
+            time_commands(args.peer, args.run, stock, data, args.images)
+        time_calls(args.peer, args.run, stock, data)
 
 
 if __name__ == '__main__':

@@ -13,6 +13,7 @@ from ..errors import UserError
 from ..models import FixedShapeFasterRCNN
 from ..models.detectors.networks import networks_of, replace_roi_align
 from ..models.detectors.rules import Unserved, testing_rules
+from .pooling import OnnxPooling
 
 
 class ExportedDetector(nn.Module):
@@ -40,7 +41,8 @@ class ExportedDetector(nn.Module):
 
     def forward(self, batch: Tensor, size: Tensor, original: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         frames = Frames(size[None], size[None], (original / size)[None])
-        found = two_stage.detect(networks_of(self.detector), self.rules, self.detector.extract_feat(batch), frames)
+        with OnnxPooling():
+            found = two_stage.detect(networks_of(self.detector), self.rules, self.detector.extract_feat(batch), frames)
         boxes, scores, labels = (each[0] for each in found)
         (keep,) = torch.where(scores >= self.min_score)
         return boxes[keep].clamp(min=0).minimum(original.repeat(2)), scores[keep], labels[keep]

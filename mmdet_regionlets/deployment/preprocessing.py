@@ -21,11 +21,7 @@ def _taps(source: Tensor, target: Tensor, length: int, along_x: bool) -> tuple[T
     first = position.floor()
     before, after = (index.clamp(min=0).minimum(last).long() for index in (first, first + 1))
     share = position - first
-    return before, after, ((1 - share) * _ONE).round().int(), (share * _ONE).round().int()
-
-
-def _shift(values: Tensor, bits: int) -> Tensor:
-    return values.div(2**bits, rounding_mode='trunc')
+    return before, after, ((1 - share) * _ONE).round(), (share * _ONE).round()
 
 
 class Preprocessing(nn.Module):
@@ -54,12 +50,16 @@ class Preprocessing(nn.Module):
         left, right, a, b = _taps(original[0], size[0], width, True)
         top, bottom, c, d = _taps(original[1], size[1], height, False)
 
+        # Whole numbers are held in floats wide enough for them, and rows are flat: ONNX Runtime is quickest so.
+        a, b = (weights[:, None].expand(-1, 3).flatten() for weights in (a, b))
+
         def lines(rows: Tensor, weights: Tensor) -> Tensor:
             picked = rgb.index_select(0, rows)
-            mixed = picked.index_select(1, left).int() * a[:, None] + picked.index_select(1, right).int() * b[:, None]
-            return _shift(_shift(mixed, 4) * weights[:, None, None], 16)
+            before, after = (picked.index_select(1, columns).flatten(1).float() for columns in (left, right))
+            mixed = ((before * a + after * b) * 2**-4).floor()
+            return (mixed.double() * (weights.double() * 2**-16)[:, None]).floor().float()
 
-        pixels = _shift(lines(top, c) + lines(bottom, d) + 2, 2).float().permute(2, 0, 1)
+        pixels = ((lines(top, c) + lines(bottom, d) + 2) * 2**-2).floor().view(height, width, 3).permute(2, 0, 1)
         pixels = pixels if own._channel_conversion else pixels.flip(0)  # The pipeline's images are BGR.
         pixels = (pixels - own.mean) / own.std if own._enable_normalize else pixels
         inside = (torch.arange(height) < size[1].long())[:, None] & (torch.arange(width) < size[0].long())

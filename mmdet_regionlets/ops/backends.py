@@ -126,6 +126,10 @@ def numbers(*values: Any) -> Any:
 
 def longest(lengths: Tensor, bound: int) -> int:
     """A length for windows: the largest of ``lengths`` where reading it is free, or else a ``bound`` on them."""
+    if torch.compiler.is_exporting() and torch.onnx.is_in_onnx_export():  # There, a shape may depend on values.
+        length: Any = lengths.max().long().clamp(min=1).item()
+        torch._check(length > 0)
+        return length
     if backend(lengths) != 'cpu' or torch.compiler.is_compiling():
         return bound
     return max(int(lengths.max()), 1) if lengths.numel() else 1

@@ -10,7 +10,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from mmdet.datasets.transforms import PackDetInputs, Resize
-from mmdet.models import DetDataPreprocessor
+from mmdet.models import DetDataPreprocessor, FasterRCNN
+from mmengine.config import Config
 
 import mmdet_regionlets
 from mmdet_regionlets import Predictor, UserError
@@ -90,6 +91,33 @@ def test_another_head_on_a_pyramid_agrees(kind, shapes):
     assert assert_agrees(path, Predictor(weights), image, 0) == 5
     with pytest.raises(UserError, match='exists'):
         mmdet_regionlets.export(weights)
+
+
+STOCK_CHILD = """
+_base_ = 'mmdet::faster_rcnn/faster-rcnn_r50_fpn_1x_coco.py'
+model = dict(
+    backbone=dict(depth=18, init_cfg=None),
+    neck=dict(in_channels=[64, 128, 256, 512]),
+    roi_head=dict(bbox_head=dict(num_classes=2, fc_out_channels=32)),
+    test_cfg=dict(rpn=dict(max_per_img=50), rcnn=dict(max_per_img=5, score_thr=0)),
+)
+resize = dict(type='Resize', scale=(256, 160), keep_ratio=True)
+test_dataloader = dict(dataset=dict(pipeline=[dict(type='LoadImageFromFile'), resize, dict(type='PackDetInputs')]))
+"""
+
+
+def test_a_child_of_a_stock_config_agrees_with_mmdetections_path(tmp_path):
+    (config := tmp_path / 'child.py').write_text(STOCK_CHILD)
+    torch.manual_seed(0)
+    model = shake(build(**Config.fromfile(config).model))
+    torch.save(dict(state_dict=model.state_dict(), meta=dict(dataset_meta=dict(classes=['a', 'b']))), 'child.pth')
+    options = {'model.type': 'FixedShapeFasterRCNN'}
+    path = mmdet_regionlets.export('child.pth', config=config, min_score=0, cfg_options=options)
+    stock = Predictor('child.pth', config=config)
+    assert type(stock.model) is FasterRCNN
+    for size in ((150, 83), (200, 333)):
+        image = cv2.resize(np.random.default_rng(0).integers(0, 255, (9, 9, 3), np.uint8), size)
+        assert assert_agrees(path, stock, image, 0) == 5
 
 
 SIDES = st.integers(8, 300)
