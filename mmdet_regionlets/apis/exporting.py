@@ -1,3 +1,5 @@
+"""The verb `export`."""
+
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any

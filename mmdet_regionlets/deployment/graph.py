@@ -19,6 +19,7 @@ OUTPUTS = ['boxes', 'scores', 'labels']
 
 
 def trace(module: torch.nn.Module, example: tuple, axes: tuple, inputs: list[str], outputs: list[str]) -> Any:
+    """``module`` as an ONNX model. ``axes`` names, for each input, the sizes that may differ from the example's."""
     logging.getLogger('torch.onnx').setLevel(logging.ERROR)
     with torch.no_grad(), warnings.catch_warnings():
         warnings.simplefilter('ignore')

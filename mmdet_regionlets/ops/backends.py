@@ -44,7 +44,7 @@ def is_transformed() -> bool:
 
 @contextmanager
 def references_only() -> Iterator[None]:
-    """Use no kernel, so that a tracer sees standard operations."""
+    """Use no kernel: every operator runs its reference in plain PyTorch."""
     before = dict(BACKENDS)
     BACKENDS.clear()
     try:
