@@ -7,7 +7,6 @@ canvas of all maps, and mix them by matrix products. What to read is worked out 
 Shapes: ``R`` RoIs, ``K`` regions in each, ``P`` regionlets in a region, ``C`` channels, ``T`` terms, ``B`` bins.
 """
 
-import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -50,7 +49,7 @@ class _Canvas(NamedTuple):
 
 
 def _canvas(sources: Sources) -> _Canvas:
-    width = functools.reduce(torch.sym_max, [level.shape[3] for level in sources.maps])
+    width = sources.largest(1)
     framed = [
         F.pad(level.movedim(1, -1), (0, 0, _BORDER, width - level.shape[3] + _MARGIN, _BORDER, _MARGIN))
         for level in sources.maps

@@ -105,7 +105,7 @@ def _pool_crops(canvas: Any, crops: Any, y: Any, x: Any) -> Any:
     return _scan(step, starts, op.Add(starts, sizes), heights, widths, y, x)
 
 
-TRANSLATIONS = {
+TRANSLATIONS: dict[Any, Any] = {
     torch.ops.aten.sort.stable: _stable_sort,
     torch.ops.mmdet_regionlets.suppress.default: _suppress,
     torch.ops.mmdet_regionlets.pool_regions.default: _pool_regions,
