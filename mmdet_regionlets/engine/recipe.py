@@ -3,15 +3,13 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from mmengine.config import Config
 
 from ..annotations import Record, class_key
 from ..errors import UserError
-from .config_tree import dicts, folder_datasets
-from .data_settings import folder_of
+from .config_tree import dicts
 from .limits import apply_limits
 from .mirror_classes import mirror_classes
 
@@ -63,18 +61,8 @@ def apply_shapes(cfg: Config, side: int, anchors: dict[str, list[float]]) -> Non
                 node.update({**anchors, **node})
 
 
-def fit_recipe(cfg: Config, records: Any, processes: int | None = None) -> None:
+def fit_recipe(cfg: Config, records: Sequence[Record], processes: int) -> None:
     """Fill in what a recipe leaves to the training ``records``, and nothing else."""
-    if processes is None:  # Called as fit_recipe(cfg, processes).
-        if 'recipe' not in cfg:
-            return
-        if not (nodes := folder_datasets(cfg, 'train')):
-            raise UserError('a recipe trains on DetectionFolderDataset; pass --data DIR')
-        records, processes = [], records
-        for node in nodes:
-            folder = folder_of(node)
-            folder.require_sound()
-            records += folder.select(node.get('split') or folder.roles['train'])
     if cfg.recipe.image_size == AUTO:
         cfg.recipe.image_size = image_side(records, *cfg.recipe.image_size_range)
     side = cfg.recipe.image_size
