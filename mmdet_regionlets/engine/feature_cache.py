@@ -156,7 +156,7 @@ class FeatureCache:
         keeps_bfloat16 = training and self.trunk.bfloat16 and preprocessor.device.type == 'cpu'
         levels = zip(*(each.maps for each in features), strict=True)
         maps = tuple(_stacked(level, preprocessor.device, keeps_bfloat16) for level in levels)
-        return dict(inputs=maps, data_samples=[*map(preprocessor.cast_data, samples)] if maps[0].is_cuda else samples)
+        return dict(inputs=maps, data_samples=samples if maps[0].is_cpu else preprocessor.cast_data(samples))
 
 
 def _stacked(maps: Sequence[Tensor], device: torch.device, keeps_bfloat16: bool) -> Tensor:
