@@ -38,7 +38,6 @@ def _small() -> Config:
 def _stock_child() -> Config:
     cfg = Config.fromstring(_STOCK_CHILD, '.py')
     cfg.scale, cfg.most_objects = (1333, 800), 14
-    cfg.channels_last = True
     return cfg
 
 

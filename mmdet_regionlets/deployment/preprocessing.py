@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from ..datasets.loading import ResizeAnyShape
 from ..errors import UserError
+from ..models.detectors.preprocessing import CanvasPreprocessor
 
 _ONE = 2048  # OpenCV resizes bytes in fixed point. Repeating that gives the network the very same pixels.
 
@@ -33,7 +34,7 @@ class Preprocessing(nn.Module):
         if (
             [type(step) for step in steps] not in ([Resize, PackDetInputs], [ResizeAnyShape, PackDetInputs])
             or (resize.scale is None or resize.backend != 'cv2' or resize.interpolation != 'bilinear')
-            or type(preprocessor) is not DetDataPreprocessor
+            or type(preprocessor) not in (DetDataPreprocessor, CanvasPreprocessor)
         ):
             raise UserError('export needs DetDataPreprocessor, and a test pipeline of one bilinear Resize to a scale')
         self.scale, self.keep_ratio, self.preprocessor = resize.scale, resize.keep_ratio, preprocessor

@@ -12,7 +12,6 @@ from ..annotations import Folder, class_key
 from ..errors import UserError, building
 from .config_tree import FOLDER_DATASET, LOADERS, assign, datasets, dicts, folder_datasets, is_path_setting, leaves
 from .data_on_disk import Data, has_automatic_split
-from .data_on_disk import folder_of as folder_of
 
 
 def use_folder(cfg: Config, folder: Folder, exif: str | None) -> None:

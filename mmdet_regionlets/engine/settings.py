@@ -9,8 +9,10 @@ from torch import nn
 
 from ..annotations import open_folder
 from ..errors import UserError, building, suggestion
+from ..models import FixedShapeFasterRCNN
 from ..paths import StrPath
 from ..runtime.fusion import accelerate
+from ..runtime.snapshot import is_known
 from .config_tree import changes, folder_datasets, leaves
 from .data_on_disk import Data
 from .data_settings import use_folder
@@ -79,4 +81,10 @@ def resolve(cfg: Config, processes: int) -> None:
 
 
 def speed_up(model: nn.Module, cfg: Config) -> None:
-    accelerate(model, bool(cfg.get('channels_last')), cfg.get('fuse_layers', True))
+    """Apply ``channels_last`` and ``fuse_layers``. The first is by default on where every module is known to bear it."""
+    fuse, known = cfg.get('fuse_layers', True), False
+    for detector in model.modules():
+        if isinstance(detector, FixedShapeFasterRCNN):
+            detector.cuda_graphs = detector.cuda_graphs and fuse
+            known = all(map(is_known, detector.modules()))
+    accelerate(model, bool(cfg.get('channels_last', known)), fuse)

@@ -15,7 +15,6 @@ from .products import product
 
 _ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith('AVX')
 _LAST = torch.channels_last
-VARIANT = 'triton'
 
 
 class Geometry(NamedTuple):
@@ -31,11 +30,7 @@ def convolve(
 ) -> Tensor:  # fmt: skip
     """All tensors have one dtype. ``packed`` keeps other forms of a ``weight`` that does not change."""
     if not _has_kernel(x):
-        if bias is not None and is_eager(x) and is_recorded(x) and x.ndim == 4:
-            if VARIANT == 'cudnn' and relu and not torch.is_grad_enabled():
-                if residual is None:
-                    return torch.cudnn_convolution_relu(x, weight, bias, *geometry)
-                return torch.cudnn_convolution_add_relu(x, weight, residual, 1, bias, *geometry)
+        if bias is not None and is_eager(x) and is_recorded(x) and x.ndim == 4 and x.dtype != torch.float64:
             out = F.conv2d(x, weight, None, *geometry).contiguous(memory_format=_LAST)
             residual = None if residual is None else residual.expand_as(out).contiguous(memory_format=_LAST)
             return _Finish.apply(out, bias.contiguous(), residual, relu)
@@ -143,10 +138,14 @@ class _Finish(torch.autograd.Function):
         return out
 
     @staticmethod
+    @torch.autograd.function.once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple:
-        (out,), (_, for_bias, for_residual, _) = ctx.saved_tensors, ctx.needs_input_grad
-        grad = grad if out is None else torch.ops.aten.threshold_backward(grad, out, 0)
-        return grad, grad.sum((0, 2, 3)) if for_bias else None, grad if for_residual else None, None
+        (out,), (_, for_bias, for_residual, _), grad_bias = ctx.saved_tensors, ctx.needs_input_grad, None
+        if for_bias:
+            grad, grad_bias = kernels('folding', grad).unfinish(grad.contiguous(memory_format=_LAST), out)
+        elif out is not None:
+            grad = torch.ops.aten.threshold_backward(grad, out, 0)
+        return grad, grad_bias, grad if for_residual else None, None
 
 
 def _rows(maps: Tensor) -> Tensor:

@@ -4,6 +4,10 @@ A graph repeats kernels on addresses. It sees new values in the weights, but run
 branch on a value. So only modules known to need none are replayed, and any other change ends a graph's use.
 """
 
+import itertools
+import operator
+from collections.abc import Iterator
+
 from torch import Tensor, nn
 
 # Where the modules are defined whose forward passes only launch kernels.
@@ -28,6 +32,7 @@ _KNOWN = (
 )
 HOOKED = 'has a hook'
 _HOOKS = ('_forward_hooks', '_forward_pre_hooks', '_backward_hooks', '_backward_pre_hooks')
+_learns = operator.attrgetter('requires_grad')
 
 
 def has_hooks(module: nn.Module) -> bool:
@@ -36,9 +41,13 @@ def has_hooks(module: nn.Module) -> bool:
     )
 
 
+def is_known(module: nn.Module) -> bool:
+    return type(module).__module__.startswith(_KNOWN)
+
+
 def is_replayable(module: nn.Module) -> bool:
     """Whether its class is a known one, or says so with ``replayable = True``."""
-    return getattr(module, 'replayable', type(module).__module__.startswith(_KNOWN))
+    return getattr(module, 'replayable', is_known(module))
 
 
 def _obstacle(module: nn.Module) -> str | None:
@@ -69,28 +78,31 @@ class Snapshot:
         )
         self.obstacle = next(reasons, None)
         self.weights: dict[str, Tensor] = {name: each for name, each in model.named_parameters() if each.requires_grad}
-        self._tensor_tables = [
-            table for each in modules.values() for table in (each._parameters, each._buffers) if table
+        # This is checked before every replay, so each check below is one call that loops in C.
+        self._tensor_tables = [table for each in modules.values() for table in (each._parameters, each._buffers)]
+        self._hook_tables = [getattr(each, name) for each in modules.values() for name in _HOOKS]
+        self._settings = [
+            model._modules,
+            *(table for each in modules.values() for table in (vars(each), each._modules)),
         ]
-        # Live dicts beside copies of them. Comparing the two lists is quick, since equal values are the same objects.
-        self._live: list[dict] = [model._modules]
-        for each in modules.values():
-            self._live += vars(each), each._modules, *(getattr(each, name) for name in _HOOKS)
-        self._copies = [dict(table) for table in self._live]
-        self._addresses = self._read_addresses()
-        self._held = [(each, each.detach()) for each in self._tensors()]  # So that no id or address is used again.
+        self._settings_then = [dict(table) for table in self._settings]
+        self._hooks_then = sum(map(len, self._hook_tables))
+        self._tensors = [each for each in self._slots() if each is not None]
+        self._storages = [each.detach() for each in self._tensors]  # Held, so that no address is used again.
+        self._tensors_then = self._describe_tensors()
 
-    def _tensors(self) -> list[Tensor]:
-        return [each for table in self._tensor_tables for each in table.values() if each is not None]
+    def _slots(self) -> Iterator[Tensor | None]:
+        return itertools.chain.from_iterable(map(dict.values, self._tensor_tables))
 
-    def _read_addresses(self) -> list[tuple]:
-        return [(id(each), each.data_ptr(), each.requires_grad) for each in self._tensors()]
+    def _describe_tensors(self) -> tuple[list, ...]:
+        return [*map(id, self._slots())], [*map(Tensor.data_ptr, self._tensors)], [*map(_learns, self._tensors)]
 
     def has_its_tensors(self) -> bool:
-        return self._addresses == self._read_addresses()
+        return self._tensors_then == self._describe_tensors()
 
     def is_current(self) -> bool:
         try:
-            return self._live == self._copies and self.has_its_tensors()
+            same_settings = self._settings == self._settings_then
         except (RuntimeError, ValueError):  # An attribute that is a tensor or an array was replaced.
             return False
+        return same_settings and self._hooks_then == sum(map(len, self._hook_tables)) and self.has_its_tensors()

@@ -242,39 +242,33 @@ def test_r5_the_truth_scores_in_full_through_any_pipeline(real_data, folder, met
         )
 
 
-def fitted(monkeypatch, images, box, size=(1000, 750), processes=1, **overrides):
-    class Stub:
-        roles = {'train': 'train'}
-        select = staticmethod(lambda split: [Record('', '', [Box('a', (0, 0, *box))], size)] * images)
-        require_sound = staticmethod(lambda: None)
-
-    monkeypatch.setattr(recipe, 'folder_of', lambda node: Stub)
+def fitted(images, box, size=(1000, 750), processes=1, **overrides):
     cfg = zoo_config('regionlets-small')
     override(cfg, overrides)
-    recipe.fit_recipe(cfg, processes)
+    recipe.fit_recipe(cfg, [Record('', '', [Box('a', (0, 0, *box))], size)] * images, processes)
     assert "'auto'" not in Config({**cfg, 'default_hooks': None}).pretty_text
     return cfg
 
 
-def test_recipes_follow_the_objects(monkeypatch):
-    large, small = fitted(monkeypatch, 30, (300, 300)), fitted(monkeypatch, 30, (10, 40))
+def test_recipes_follow_the_objects():
+    large, small = fitted(30, (300, 300)), fitted(30, (10, 40))
     assert (large.recipe.image_size, small.recipe.image_size) == (384, 640)
     anchors = small.model.rpn_head.anchor_generator
     assert anchors.scales[0] * 8 == pytest.approx(20 * 0.64, abs=0.1) and anchors.ratios[1] == 4
-    assert fitted(monkeypatch, 30, (5, 5), size=(200, 100)).recipe.image_size == 416  # About twice the image.
+    assert fitted(30, (5, 5), size=(200, 100)).recipe.image_size == 416  # About twice the image.
 
 
 def test_recipes_follow_the_number_of_images_and_processes(monkeypatch):
     def schedule(cfg):
         return cfg.train_dataloader.batch_size, cfg.train_cfg.max_iters, cfg.optim_wrapper.optimizer.lr
 
-    assert schedule(fitted(monkeypatch, 30, (99, 99))) == (2, 400, 2e-4)
-    assert schedule(fitted(monkeypatch, 30000, (99, 99))) == (8, 30000, 4e-4)
-    assert schedule(fitted(monkeypatch, 30000, (99, 99), processes=4)) == (2, 30000, 4e-4)
+    assert schedule(fitted(30, (99, 99))) == (2, 400, 2e-4)
+    assert schedule(fitted(30000, (99, 99))) == (8, 30000, 4e-4)
+    assert schedule(fitted(30000, (99, 99), processes=4)) == (2, 30000, 4e-4)
 
 
 def test_recipes_leave_the_users_settings_alone(monkeypatch):
     own = {'train_cfg.max_iters': 7, 'recipe.image_size': 200, 'model.rpn_head.anchor_generator.scales': [3]}
-    cfg = fitted(monkeypatch, 30, (99, 99), **own)
+    cfg = fitted(30, (99, 99), **own)
     assert (cfg.train_cfg.max_iters, cfg.model.rpn_head.anchor_generator.scales) == (7, [3])
     assert cfg.test_dataloader.dataset.pipeline[1].scale == (200, 200)

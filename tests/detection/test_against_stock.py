@@ -1,5 +1,7 @@
 """`FixedShapeFasterRCNN` against MMDetection's own path, with the same weights."""
 
+import copy
+
 import pytest
 import torch
 from mmdet.models import Shared2FCBBoxHead, SingleRoIExtractor
@@ -70,6 +72,18 @@ def test_anchors_whose_scores_round_to_one_are_chosen_as_stock_does(no_fallback)
     for model in (ours, stock):
         model.rpn_head.rpn_cls.bias.data += 14
     assert assert_same_detections(ours, stock, batch((60, 64, 0, 0))) == [25]
+
+
+@pytest.mark.parametrize('training', [False, True])
+@pytest.mark.parametrize('settings', [{}, dict(bgr_to_rgb=False, pad_value=3.5, pad_size_divisor=7)])
+def test_the_batch_is_stocks_bit_for_bit(settings, training):
+    data = batch(*MIXED)
+    ours, stock = (
+        model.data_preprocessor(copy.deepcopy(data), training)
+        for model in pair('stock fpn', dict(data_preprocessor=settings))
+    )
+    assert torch.equal(ours['inputs'], stock['inputs'])
+    assert [each.metainfo for each in ours['data_samples']] == [each.metainfo for each in stock['data_samples']]
 
 
 def test_given_proposals_are_used(monkeypatch, no_fallback):

@@ -239,10 +239,9 @@ def test_past_the_limit_new_kinds_of_input_run_in_python(monkeypatch):
 
 
 def test_threads_and_inference_mode_get_their_own_results():
-    model, plain = twins()
-    data = [batch(*images) for images in (WIDE, WIDE_TOO, TALL, WIDE)]
-    expected, found = [[detections(plain.eval(), own)] * 3 for own in data], [[] for _ in data]
-    model.eval()
+    model = twins()[0].eval()
+    data, alone = [batch(*images) for images in (WIDE, WIDE_TOO, TALL, WIDE)], copy.deepcopy(model)
+    expected, found = [[detections(alone, own)] * 3 for own in data], [[] for _ in data]
 
     def work(index):
         with torch.inference_mode(index % 2 == 0):
@@ -250,7 +249,7 @@ def test_threads_and_inference_mode_get_their_own_results():
 
     threads = [threading.Thread(target=work, args=(index,)) for index in range(4)]
     [thread.start() for thread in threads], [thread.join() for thread in threads]
-    assert_close(found, expected, rtol=1e-3, atol=1e-2)
+    assert_close(found, expected, rtol=0, atol=0)
 
 
 @needs_cuda

@@ -5,6 +5,7 @@ import torch
 import torchvision
 from torch.testing import assert_close
 
+from devtools import literal
 from mmdet_regionlets import UserError
 
 from ..ops.cases import EXACT, assert_same_with_gradients, leaf, one_level, random_rois

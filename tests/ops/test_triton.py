@@ -242,7 +242,8 @@ def test_every_kernel_compiles(architecture, tmp_path):
     done = in_the_checkout('-m', 'tests.ops.compile_kernels', str(architecture), **environment)
     assert done.returncode == 0, done.stderr[-3000:]
     compiled = [line.split() for line in done.stdout.splitlines()]
-    names = '_locate _windows _bins _forward _backward _pool _note_rivals _settle _decay _fold _unfold _finish'
+    names = '_locate _windows _bins _forward _backward _pool _note_rivals _settle _decay '
+    names += '_fold _unfold _finish _unfinish'
     assert {name for name, *_ in compiled} == set(names.split())
     assert all(int(shared) <= 64 * 1024 and int(size) > 0 for _, shared, size in compiled)
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from mmdet.models import FasterRCNN
+from mmdet.models import DetDataPreprocessor, FasterRCNN
 from mmdet.registry import MODELS
 from mmengine.logging import print_log
 from torch import Tensor
@@ -18,6 +18,7 @@ from ...runtime import graphs
 from ...runtime.snapshot import is_replayable
 from . import samples as padded
 from .networks import networks_of, replace_roi_align
+from .preprocessing import CanvasPreprocessor
 from .rules import Unserved, testing_rules, training_rules
 
 Inputs = Tensor | Sequence[Tensor]
@@ -39,6 +40,9 @@ class FixedShapeFasterRCNN(FasterRCNN):
         super().__init__(*args, **kwargs)
         self.cuda_graphs = cuda_graphs
         self._reported: set[str] = set()
+        # A subclass may expect its labels on the device.
+        if type(self) is FixedShapeFasterRCNN and type(self.data_preprocessor) is DetDataPreprocessor:
+            self.data_preprocessor.__class__ = CanvasPreprocessor
         if self.with_roi_head:
             replace_roi_align(self.roi_head)
 
@@ -65,7 +69,7 @@ class FixedShapeFasterRCNN(FasterRCNN):
 
     def loss(self, batch_inputs: Inputs, batch_data_samples: list[Any]) -> dict[str, Any]:
         if (rules := self._rules(training_rules, 'Training')) is None:
-            return super().loss(batch_inputs, batch_data_samples)
+            return super().loss(batch_inputs, [each.to(_first(batch_inputs).device) for each in batch_data_samples])
         like, few_shapes = _geometry_type(batch_inputs), self._may_replay(batch_inputs)
         if few_shapes and isinstance(batch_inputs, Tensor):
             value = getattr(self.data_preprocessor, 'pad_value', 0)

@@ -46,16 +46,17 @@ def _is_plain_rpn(head: Any) -> bool:
     return True
 
 
-def _at_one_cell(layer: nn.Conv2d, x: Tensor) -> Tensor:
-    # Views of the parameters, because autocast may have kept casts of them that pass on no gradient.
+def _at_cells(layer: nn.Conv2d, x: Tensor) -> Tensor:
+    """``layer`` on ``(B, its inputs, 1, S)``. It stays a convolution, and so keeps the precision of one."""
     assert layer.bias is not None
-    return F.linear(x, layer.weight.permute(0, 2, 3, 1).flatten(1), layer.bias.view(-1))
+    weight = layer.weight.permute(0, 2, 3, 1).flatten(1)[..., None, None]
+    return F.conv2d(x, weight, layer.bias.view(-1))  # A view: autocast may have kept a cast that has no gradient.
 
 
 def _score_cells(head: Any, maps: Maps, cells: Tensor) -> tuple[Tensor, Tensor]:
     patches = neighbourhoods(maps[-1:] if isinstance(head, LastMapRPNHead) else maps, cells)
-    hidden = torch.relu(_at_one_cell(head.rpn_conv, patches.flatten(2)))
-    return _at_one_cell(head.rpn_cls, hidden), _at_one_cell(head.rpn_reg, hidden)
+    hidden = torch.relu(_at_cells(head.rpn_conv, patches.flatten(2)[:, None].permute(0, 3, 1, 2)))
+    return _at_cells(head.rpn_cls, hidden)[:, :, 0].mT, _at_cells(head.rpn_reg, hidden)[:, :, 0].mT
 
 
 def replace_roi_align(roi_head: Any) -> None:

@@ -11,6 +11,7 @@ from torch import Tensor
 from . import launch
 
 _BLOCK = tl.constexpr(1024)
+_PROGRAMS = 1024  # Enough to fill a GPU.
 
 
 @triton.jit
@@ -71,6 +72,25 @@ def _finish(
     tl.store(out + at, value, known)
 
 
+@triton.jit(do_not_specialize=['cells'])
+def _unfinish(
+    grad: tl.tensor, out: tl.tensor, cells: tl.tensor, channels: tl.tensor, passed: tl.tensor, sums: tl.tensor,
+    CELLS: tl.constexpr, CHANNELS: tl.constexpr,
+) -> None:  # fmt: skip
+    """``passed`` gets the gradient that a ReLU with the result ``out`` lets through, and ``sums`` a row a program."""
+    channel = tl.program_id(1) * CHANNELS + tl.arange(0, CHANNELS)[None, :]
+    total = tl.zeros((CELLS, CHANNELS), tl.float32)
+    for first in range(tl.program_id(0) * CELLS, cells, tl.num_programs(0) * CELLS):
+        cell = (first + tl.arange(0, CELLS)[:, None]).to(tl.int64)
+        at, known = cell * channels + channel, (cell < cells) & (channel < channels)
+        value = tl.load(grad + at, known, 0).to(tl.float32)
+        if out is not None:
+            value = tl.where(tl.load(out + at, known, 0).to(tl.float32) <= 0, 0, value)
+            tl.store(passed + at, value, known)
+        total += value
+    tl.store(sums + tl.program_id(0) * channels + channel, tl.sum(total, 0, keep_dims=True), channel < channels)
+
+
 def fold(weight: Tensor, bias: Tensor | None, norm: tuple, eps: float, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
     rows, size = len(weight), weight[0].numel()
     folded, shift = torch.empty_like(weight, dtype=dtype), weight.new_empty(rows, dtype=dtype)
@@ -88,9 +108,24 @@ def unfold(
     return grad_weight, grad_rows
 
 
+def _tiles(maps: Tensor) -> tuple[int, int, int, int]:
+    """The maps' cells and channels, and a tile's."""
+    channels = maps.shape[1]
+    width = min(launch.whole(channels), 128)
+    return maps.numel() // channels, channels, 2048 // width, width
+
+
 def finish(out: Tensor, bias: Tensor, residual: Tensor | None, relu: bool) -> None:
-    channels = out.shape[1]
-    cells, width = out.numel() // channels, min(launch.whole(channels), 256)
-    height = 2048 // width
+    cells, channels, height, width = _tiles(out)
     grid = launch.blocks(cells, height), launch.blocks(channels, width)
     launch.run(_finish, grid, out, bias, residual, cells, channels, relu, height, width)
+
+
+def unfinish(grad: Tensor, out: Tensor | None) -> tuple[Tensor, Tensor]:
+    """The gradients of the convolution's result and of its bias. ``out`` is the ReLU's result, if there was one."""
+    cells, channels, height, width = _tiles(grad)
+    columns = launch.blocks(channels, width)
+    rows = min(launch.blocks(cells, height), launch.blocks(_PROGRAMS, columns))
+    passed, sums = grad if out is None else torch.empty_like(grad), grad.new_empty(rows, channels, dtype=torch.float32)
+    launch.run(_unfinish, (rows, columns), grad, out, cells, channels, passed, sums, height, width)
+    return passed, sums.sum(0).to(grad.dtype)
