@@ -31,6 +31,8 @@ def without_pretrained(model_cfg: Any) -> Any:
     for _, node in dicts(model_cfg):
         if isinstance(node.get('init_cfg'), dict) and node['init_cfg'].get('type') == 'Pretrained':
             node['init_cfg'] = None
+        if node.get('type') == 'TimmTrunk':
+            node['pretrained'] = False
     return model_cfg
 
 

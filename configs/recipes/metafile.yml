@@ -2,6 +2,12 @@ Collections:
   - Name: recipes
     README: configs/recipes/README.md
 Models:
+  - Name: regionlets-dino-small
+    In Collection: recipes
+    Config: configs/recipes/regionlets-dino-small.py
+  - Name: regionlets-dino-base
+    In Collection: recipes
+    Config: configs/recipes/regionlets-dino-base.py
   - Name: regionlets-small
     In Collection: recipes
     Config: configs/recipes/regionlets-small.py

@@ -76,10 +76,14 @@ class BoxTesting(NamedTuple):
     min_score: float
     """A detection's score is above this."""
     suppression: Suppression
+    proposal_power: float = 0
+    """A class's score is multiplied by this power of the proposal's."""
 
     def detect(self, logits: Tensor, deltas: Tensor, proposals: Proposals, frames: Frames) -> Detections:
         """``logits`` are ``(B, R, C + 1)``, and ``deltas`` ``(B, R, C or 1, 4)``."""
         scores = widened(logits).softmax(2)[..., :-1].mT
+        if self.proposal_power:
+            scores = scores * proposals.scores.clamp(min=0)[:, None] ** self.proposal_power
         scores = torch.where(proposals.valid[:, None] & (scores > self.min_score), scores, -1)
         boxes = self.coder.decode(proposals.boxes[:, None], deltas.transpose(1, 2), frames.sizes)
         boxes = boxes * frames.to_original.repeat(1, 2)[:, None, None]

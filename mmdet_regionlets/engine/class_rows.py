@@ -32,7 +32,7 @@ class Layout(NamedTuple):
 
 # Layers with a row for each class, and up to two for the background.
 _SCORES = re.compile(
-    r'fc_cls|cls_branches\.\d+|cls_embed|conv_logits|fc_mask_iou|heatmap_head\.2|multi_level_conv_cls\.\d+'
+    r'fc_cls|probe|cls_branches\.\d+|cls_embed|conv_logits|fc_mask_iou|heatmap_head\.2|multi_level_conv_cls\.\d+'
 )
 # The same, for each anchor of a place.
 _DENSE_SCORES = re.compile(r'(conv|retina|atss|gfl|rtm|tood|vfnet)_cls(\.\d+)?|cls_score|reppoints_cls_out|segm_conv')

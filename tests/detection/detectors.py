@@ -64,6 +64,15 @@ KINDS = {
         {'roi_head.bbox_roi_extractor.hidden_channels': 8},
     ),
     'two passes': ('faster-rcnn_r101-dc5_two-pass_60k_voc0712', _DC5, {'roi_head.first_channels': 8}),
+    'probe, scores of the proposals': (
+        _FPN_CONFIG,
+        _STOCK_FPN,
+        {
+            'rpn_head': dict(type='FirstMapsRPNHead', anchor_generator=dict(strides=[4, 8, 16, 32])),
+            'roi_head': dict(type='ProbedRoIHead', probe_channels=8, probe_stride=64, proposal_power=0.5),
+            'roi_head.first_channels': 8,
+        },
+    ),
     'decoupled, biased loss': (
         _DC5_CONFIG,
         _DC5,

@@ -12,9 +12,11 @@ from torch import Tensor, nn
 from ...detection.anchors import neighbourhoods
 from ...detection.two_stage import Maps, Networks
 from ...runtime.snapshot import has_hooks, is_replayable
+from ..dense_heads.first_maps_rpn import FirstMapsRPNHead
 from ..dense_heads.last_map_rpn import LastMapRPNHead
 from ..roi_extractors.roi_align import RoIAlignExtractor
 from ..roi_heads.decoupled import DecoupledRoIHead
+from ..roi_heads.probed import ProbedRoIHead
 from ..roi_heads.two_pass import TwoPassRoIHead
 
 
@@ -35,7 +37,7 @@ def _score_rois(roi_head: Any, maps: Maps, rois: Tensor) -> tuple[Tensor, Tensor
 
 def _is_plain_rpn(head: Any) -> bool:
     """Whether it is the three convolutions that `_score_cells` knows, with nothing else expecting to see them run."""
-    if type(head) not in (RPNHead, LastMapRPNHead) or has_hooks(head):
+    if type(head) not in (RPNHead, FirstMapsRPNHead, LastMapRPNHead) or has_hooks(head):
         return False
     for layer, side in ((head.rpn_conv, 3), (head.rpn_cls, 1), (head.rpn_reg, 1)):
         if not (isinstance(layer, nn.Conv2d) and is_replayable(layer) and layer.bias is not None) or has_hooks(layer):
@@ -54,14 +56,15 @@ def _at_cells(layer: nn.Conv2d, x: Tensor) -> Tensor:
 
 
 def _score_cells(head: Any, maps: Maps, cells: Tensor) -> tuple[Tensor, Tensor]:
-    patches = neighbourhoods(maps[-1:] if isinstance(head, LastMapRPNHead) else maps, cells)
+    levels = maps[-1:] if isinstance(head, LastMapRPNHead) else maps[: head.prior_generator.num_levels]
+    patches = neighbourhoods(levels, cells)
     hidden = torch.relu(_at_cells(head.rpn_conv, patches.flatten(2)[:, None].permute(0, 3, 1, 2)))
     return _at_cells(head.rpn_cls, hidden)[:, :, 0].mT, _at_cells(head.rpn_reg, hidden)[:, :, 0].mT
 
 
 def replace_roi_align(roi_head: Any) -> None:
     """Put this package's RoIAlign in the place of MMDetection's, which sorts the RoIs by level on the host."""
-    if type(roi_head) not in (StandardRoIHead, DecoupledRoIHead, TwoPassRoIHead) or roi_head.with_mask:
+    if type(roi_head) not in (StandardRoIHead, DecoupledRoIHead, TwoPassRoIHead, ProbedRoIHead) or roi_head.with_mask:
         return
     for name, stock in list(roi_head.named_children()):
         if type(stock) is SingleRoIExtractor:

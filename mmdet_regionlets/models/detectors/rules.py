@@ -21,6 +21,7 @@ from ...detection.suppression import Decay, Suppression
 from ...detection.two_stage import Rules
 from ..bbox_heads.trunk_head import TrunkBBoxHead
 from ..losses.shape_biased import ShapeBiasedSmoothL1Loss
+from ..roi_heads.probed import ProbedRoIHead
 from ..roi_heads.two_pass import TwoPassRoIHead
 
 # The methods that the rules take the place of.
@@ -135,7 +136,7 @@ def _rpn(head: Any, proposal_cfg: Any, training: bool) -> Rpn:
 
 
 def _box_head(roi_head: Any, methods: str) -> Any:
-    _require_methods(roi_head, methods, StandardRoIHead, TwoPassRoIHead)
+    _require_methods(roi_head, methods, StandardRoIHead, TwoPassRoIHead, ProbedRoIHead)
     if isinstance(roi_head, TwoPassRoIHead):
         _require_methods(roi_head, 'refine _refined _first_loss', TwoPassRoIHead)
     _require(roi_head.with_bbox and not roi_head.with_mask, 'a mask head')
@@ -167,7 +168,8 @@ def _box_testing(roi_head: Any) -> BoxTesting:
     _require_methods(head, 'predict_by_feat _predict_by_feat_single', BBoxHead)
     _require(cfg, 'test_cfg.rcnn=None')
     most = cfg['max_per_img'] if cfg['max_per_img'] > 0 else None
-    return BoxTesting(_coder(head), cfg['score_thr'], _suppression(cfg['nms'], most, cfg['score_thr']))
+    power = roi_head.proposal_power if isinstance(roi_head, ProbedRoIHead) else 0
+    return BoxTesting(_coder(head), cfg['score_thr'], _suppression(cfg['nms'], most, cfg['score_thr']), power)
 
 
 def training_rules(detector: Any) -> Rules:
