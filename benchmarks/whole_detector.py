@@ -1,6 +1,7 @@
 """Whole detectors against stock Faster R-CNN, on images of mixed sizes: python -m benchmarks.whole_detector
 
-Both sides have random weights and the same precision. On a GPU, add --device cuda.
+Both sides have random weights and the same precision. On a GPU, add --device cuda. All of a detector's rows
+are in memory together; on a small machine, ask for fewer works or precisions at a time.
 """
 
 import argparse
@@ -65,19 +66,19 @@ def main() -> None:
     args = parser.parse_args()
     pythons = {'stock': args.peer, 'ours': sys.executable}
     print_header('detector', 'precision', 'work', 'stock, ms', 'ours, ms', 'speed-up', 'peak MiB, stock / ours')
-    for detector, precision in itertools.product(args.detectors, args.precisions):
+    rows = [*itertools.product(args.precisions, args.works)]
+    for detector in args.detectors:
         with tempfile.TemporaryDirectory() as folder:
             write_config(detector, config := Path(folder, 'config.json'))
             commands = [
                 [python, '-m', 'benchmarks.detectors', side, *map(str, _WORKS[work]), config, precision, args.device]
-                for work in args.works
+                for precision, work in rows
                 for side, python in pythons.items()
             ]
             timings = take_turns(commands, args.rounds)
-        for work, stock, ours in zip(args.works, timings[::2], timings[1::2], strict=True):
+        for row, stock, ours in zip(rows, timings[::2], timings[1::2], strict=True):
             times = (spread(side.ms / len(STEPS)) for side in (stock, ours))
-            memory = f'{stock.peak_mib:.0f} / {ours.peak_mib:.0f}'
-            print_row(detector, precision, work, *times, spread(stock.ms / ours.ms), memory)
+            print_row(detector, *row, *times, spread(stock.ms / ours.ms), f'{stock.peak_mib:.0f} / {ours.peak_mib:.0f}')
     print(f'stock: {timings[0].hardware}\nours: {timings[1].hardware}')
 
 

@@ -30,7 +30,7 @@ def serve(make: Callable[..., Work]) -> None:
     work = make(*sys.argv[1:])
     for _ in sys.stdin:
         if torch.cuda.is_initialized():  # More than one call, since a GPU slows down while it waits for its turn.
-            ms = np.median(timed({'work': work}, 0.1, least=1)['work'])
+            ms = np.median(timed({'work': work}, 0.15, least=1)['work'])
             answer = ms, torch.cuda.max_memory_reserved() / 2**20, hardware('cuda')
         else:
             start = time.perf_counter()
@@ -49,5 +49,5 @@ def take_turns(commands: Sequence[Sequence], rounds: int) -> list[Timing]:
     pipes = dict(stdin=subprocess.PIPE, stdout=subprocess.PIPE)
     with ExitStack() as stack:
         workers = [stack.enter_context(subprocess.Popen(command, text=True, **pipes)) for command in commands]
-        answers = zip(*[[_ask(worker) for worker in workers] for _ in range(2 + rounds)][2:], strict=True)
+        answers = zip(*[[_ask(worker) for worker in workers] for _ in range(1 + rounds)][1:], strict=True)
         return [Timing(np.array([ms for ms, *_ in own]), *own[-1][1:]) for own in answers]

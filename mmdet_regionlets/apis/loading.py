@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from mmengine.config import Config
 
 from ..annotations import class_key
+from ..engine import format1
 from ..engine.checkpoints import read_checkpoint, stored_classes
 from ..engine.config_tree import UNSET, lookup
 from ..engine.data_on_disk import Data
@@ -43,6 +44,7 @@ def open_weights(
     checkpoint = read_checkpoint(path)
     if config is None:
         cfg = stored_config(checkpoint, path)
+        format1.update_detector(checkpoint, cfg)
         layers: tuple[Layer, ...] = (stored_layer(cfg),)
     else:
         cfg = load_config(find_config(config))

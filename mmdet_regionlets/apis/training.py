@@ -153,6 +153,8 @@ def _announce(plan: Plan, run: Path, resumed: StrPath | None) -> None:
             print(f'warning: {line}')
     for note in plan.notes:
         print(f'warning: {note}', file=sys.stderr)
+    for first, second in (cfg.get('recipe', {}).get('mirror_classes') or [])[:1]:
+        print(f'Images are not flipped, since {first!r} and {second!r} mirror each other')
     if resumed:
         print(f'Resuming {resumed}, with the settings that it began with')
     choices = ''

@@ -30,6 +30,7 @@ def plan_of(checkpoint: dict[str, Any], stored: Config, batch: int) -> Plan:
     for key in OF_ONE_START:
         cfg.pop(key, None)
     scale_rate(cfg, batch)
+    update_detector(checkpoint, cfg)
     for _, node in dicts([cfg.get('val_evaluator'), cfg.get('test_evaluator')]):
         if node.get('outfile_prefix') == f'{cfg.get("work_dir")}/submission':
             del node['outfile_prefix']
@@ -54,6 +55,14 @@ def _images_read(folder: Folder, cfg: Config) -> list[Record]:
 
 def was_trained_in(folder: Folder, cfg: Config) -> bool:
     return _fingerprint(_images_read(folder, cfg), folder.root) == cfg.get('data_fingerprint')
+
+
+def update_detector(checkpoint: dict[str, Any], cfg: Config) -> None:
+    """Format 1 had only ``FasterRCNN``. The fixed-shape detector has the same weights and results, and is faster."""
+    heads = ('StandardRoIHead', 'DecoupledRoIHead', 'TwoPassRoIHead')
+    served = cfg.model.get('type') == 'FasterRCNN' and (cfg.model.get('roi_head') or {}).get('type') in heads
+    if served and checkpoint['meta'].get('regionlets_format') == 1:
+        cfg.model.type = 'FixedShapeFasterRCNN'
 
 
 def has_its_images(cfg: Config, data: Data) -> bool:

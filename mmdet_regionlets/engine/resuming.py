@@ -38,6 +38,7 @@ _FREE = (
     *('experiment_name', 'log_level', 'log_processor', 'visualizer', 'vis_backends', 'default_hooks.logger'),
     *('train_cfg.val_interval', 'default_hooks.checkpoint.interval', 'default_hooks.checkpoint.max_keep_ckpts'),
     *('optim_wrapper.type', 'optim_wrapper.loss_scale', 'optim_wrapper.dtype', 'custom_imports', 'exif'),
+    *('model.cuda_graphs', 'feature_cache.folder', 'feature_cache.max_gb'),
     *(
         f'{loader}.{name}'
         for loader in LOADERS.values()

@@ -81,7 +81,7 @@ def resolve(cfg: Config, processes: int) -> None:
 
 
 def speed_up(model: nn.Module, cfg: Config) -> None:
-    """Apply ``channels_last`` and ``fuse_layers``. The first is by default on where every module is known to bear it."""
+    """Apply ``channels_last`` and ``fuse_layers``. The first is on by default if every module is known to bear it."""
     fuse, known = cfg.get('fuse_layers', True), False
     for detector in model.modules():
         if isinstance(detector, FixedShapeFasterRCNN):

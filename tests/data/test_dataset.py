@@ -258,7 +258,7 @@ def test_recipes_follow_the_objects():
     assert fitted(30, (5, 5), size=(200, 100)).recipe.image_size == 416  # About twice the image.
 
 
-def test_recipes_follow_the_number_of_images_and_processes(monkeypatch):
+def test_recipes_follow_the_number_of_images_and_processes():
     def schedule(cfg):
         return cfg.train_dataloader.batch_size, cfg.train_cfg.max_iters, cfg.optim_wrapper.optimizer.lr
 
@@ -267,7 +267,7 @@ def test_recipes_follow_the_number_of_images_and_processes(monkeypatch):
     assert schedule(fitted(30000, (99, 99), processes=4)) == (2, 30000, 4e-4)
 
 
-def test_recipes_leave_the_users_settings_alone(monkeypatch):
+def test_recipes_leave_the_users_settings_alone():
     own = {'train_cfg.max_iters': 7, 'recipe.image_size': 200, 'model.rpn_head.anchor_generator.scales': [3]}
     cfg = fitted(30, (99, 99), **own)
     assert (cfg.train_cfg.max_iters, cfg.model.rpn_head.anchor_generator.scales) == (7, [3])

@@ -1,15 +1,15 @@
 """`FixedShapeFasterRCNN` against MMDetection's own path, with the same weights."""
 
-import copy
-
 import pytest
 import torch
 from mmdet.models import Shared2FCBBoxHead, SingleRoIExtractor
 from mmdet.registry import MODELS
+from mmengine.config import Config
 from mmengine.structures import InstanceData
 from torch.testing import assert_close
 from torchvision.ops import roi_align
 
+from mmdet_regionlets.engine.settings import speed_up
 from mmdet_regionlets.models.detectors import fixed_shape, rules
 from mmdet_regionlets.paths import ROOT
 
@@ -79,10 +79,9 @@ def test_anchors_whose_scores_round_to_one_are_chosen_as_stock_does(no_fallback)
 def test_the_batch_is_stocks_bit_for_bit(settings, training):
     data = batch(*MIXED)
     ours, stock = (
-        model.data_preprocessor(copy.deepcopy(data), training)
-        for model in pair('stock fpn', dict(data_preprocessor=settings))
+        model.data_preprocessor(data, training) for model in pair('stock fpn', dict(data_preprocessor=settings))
     )
-    assert torch.equal(ours['inputs'], stock['inputs'])
+    assert torch.equal(ours['inputs'], stock['inputs']) and 'pad_shape' not in data['data_samples'][0]
     assert [each.metainfo for each in ours['data_samples']] == [each.metainfo for each in stock['data_samples']]
 
 
@@ -176,6 +175,15 @@ def test_what_is_not_served_exactly_takes_the_stock_path_and_says_so_once(change
         assert_same_training(ours, stock, batch(*MIXED[:2]))
         assert_same_detections(ours, stock, batch(MIXED[0]))
     assert said and len(set(said)) == len(said) and all(cause in message for message in said)
+
+
+@pytest.mark.parametrize('own_module', [False, True])
+def test_one_line_brings_the_fast_layout_unless_a_module_is_unknown(own_module):
+    model = detector('stock fpn', {'roi_head.bbox_head.type': 'UsersBoxHead'} if own_module else {})
+    speed_up(model, Config({}))
+    assert model.rpn_head.rpn_conv.weight.is_contiguous() == own_module and model.cuda_graphs
+    speed_up(model, Config(dict(fuse_layers=False)))
+    assert not model.cuda_graphs
 
 
 def test_only_an_equal_extractor_is_replaced():

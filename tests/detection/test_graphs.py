@@ -264,6 +264,16 @@ def test_replays_equal_stock(kind, monkeypatch):
 
 
 @needs_cuda
+def test_mmdetections_path_gets_its_labels_on_the_gpu(monkeypatch):
+    sample_in_order(monkeypatch)
+    unserved = {'roi_head.bbox_head.bbox_coder.add_ctr_clamp': True}
+    model, stock = (each.cuda() for each in pair('stock fpn', unserved))
+    assert_same_step(model, stock, WIDE)
+    assert_same_detections(model, stock, WIDE)
+    assert recordings(model) == 0
+
+
+@needs_cuda
 def test_graphs_do_not_keep_their_model_alive():
     model, plain = twins()
     assert_same_step(model, plain, TALL)

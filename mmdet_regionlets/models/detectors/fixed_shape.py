@@ -69,7 +69,7 @@ class FixedShapeFasterRCNN(FasterRCNN):
 
     def loss(self, batch_inputs: Inputs, batch_data_samples: list[Any]) -> dict[str, Any]:
         if (rules := self._rules(training_rules, 'Training')) is None:
-            return super().loss(batch_inputs, [each.to(_first(batch_inputs).device) for each in batch_data_samples])
+            return super().loss(batch_inputs, _beside(batch_inputs, batch_data_samples))
         like, few_shapes = _geometry_type(batch_inputs), self._may_replay(batch_inputs)
         if few_shapes and isinstance(batch_inputs, Tensor):
             value = getattr(self.data_preprocessor, 'pad_value', 0)
@@ -81,7 +81,8 @@ class FixedShapeFasterRCNN(FasterRCNN):
 
     def predict(self, batch_inputs: Inputs, batch_data_samples: list[Any], rescale: bool = True) -> list[Any]:
         if (rules := self._rules(testing_rules, 'Prediction')) is None:
-            return super().predict(batch_inputs, batch_data_samples, rescale)
+            found = super().predict(batch_inputs, _beside(batch_inputs, batch_data_samples), rescale)
+            return self.add_pred_to_datasample(batch_data_samples, [each.pred_instances for each in found])
         like, proposals = _geometry_type(batch_inputs), None
         replays = self._may_replay(batch_inputs) and not torch.is_grad_enabled()
         if batch_data_samples[0].get('proposals') is not None:
@@ -89,6 +90,9 @@ class FixedShapeFasterRCNN(FasterRCNN):
         frames = padded.frames_of(batch_data_samples, rescale, *like)
         found = self._run(self.padded_predict, rules, (batch_inputs, frames, proposals), replays)
         return self.add_pred_to_datasample(batch_data_samples, padded.instances_of(found))
+
+    def _forward(self, batch_inputs: Inputs, batch_data_samples: list[Any]) -> tuple:
+        return super()._forward(batch_inputs, batch_data_samples and _beside(batch_inputs, batch_data_samples))
 
     def _rules(self, read: Callable[[Any], Rules], work: str) -> Rules | None:
         """Read at each pass, so that a setting changed on the built model counts."""
@@ -113,6 +117,11 @@ class FixedShapeFasterRCNN(FasterRCNN):
 
 def _first(inputs: Inputs) -> Tensor:
     return inputs if isinstance(inputs, Tensor) else inputs[0]
+
+
+def _beside(inputs: Inputs, samples: list[Any]) -> list[Any]:
+    """The samples on the device of the inputs, where MMDetection's own path expects them."""
+    return [each.to(_first(inputs).device) for each in samples]
 
 
 def _geometry_type(inputs: Inputs) -> tuple[torch.dtype, torch.device]:

@@ -1,5 +1,6 @@
 """MMDetection's preprocessing in fewer steps. A GPU is idle until it ends."""
 
+import copy
 from typing import Any
 
 import torch
@@ -11,7 +12,7 @@ from torch import Tensor
 class CanvasPreprocessor(DetDataPreprocessor):
     """Gives the same batch, but normalises each image straight into its place.
 
-    In training the labels stay on the host, where the detector pads them before it copies them over at once.
+    The labels stay on the host. The detector pads those that it needs there, and copies them over at once.
     """
 
     def forward(self, data: dict, training: bool = False) -> dict:
@@ -25,7 +26,7 @@ class CanvasPreprocessor(DetDataPreprocessor):
             image = image.to(self.device, non_blocking=self._non_blocking)
             centred = (image.flip(0) if self._channel_conversion else image).float().sub_(self.mean)
             torch.div(centred, self.std, out=place[:, : image.shape[1], : image.shape[2]])
-        samples = samples if training else self.cast_data(samples)
+        samples = [*map(_shallow_copy, samples)]
         for sample, padded_size in zip(samples, padded_sizes, strict=True):
             sample.set_metainfo({'batch_input_shape': size, 'pad_shape': padded_size})
         if self.boxtype2tensor:
@@ -35,6 +36,13 @@ class CanvasPreprocessor(DetDataPreprocessor):
     @property
     def _edits_labels(self) -> bool:
         return bool(self.pad_mask or self.pad_seg or self.batch_augments)
+
+
+def _shallow_copy(sample: Any) -> Any:
+    """A sample whose fields can be set without changing the caller's. ``sample.new()`` would copy all their values."""
+    copied = copy.copy(sample)
+    vars(copied).update(_metainfo_fields={*sample._metainfo_fields}, _data_fields={*sample._data_fields})
+    return copied
 
 
 def _are_colour_bytes(images: Any) -> bool:

@@ -4,6 +4,7 @@ Whatever those rules would not reproduce exactly raises `Unserved`: another clas
 method, or a setting that they lack.
 """
 
+import functools
 from typing import Any
 
 from mmdet.models import BBoxHead, CrossEntropyLoss, L1Loss, RPNHead, SmoothL1Loss, StandardRoIHead
@@ -44,10 +45,17 @@ def _require(holds: object, what: str) -> None:
 
 def _require_methods(part: Any, names: str, *classes: type) -> None:
     """``part`` has these methods as one of the classes has them."""
-    for name in names.split():
-        own = getattr(type(part), name, None)
-        if name in vars(part) or not any(isinstance(part, each) and own is getattr(each, name) for each in classes):
-            raise Unserved(f'{type(part).__name__}.{name}')
+    replaced = vars(part).keys() & names.split()
+    if name := _overridden(type(part), names, classes) or min(replaced, default=None):
+        raise Unserved(f'{type(part).__name__}.{name}')
+
+
+@functools.cache
+def _overridden(kind: type, names: str, classes: tuple[type, ...]) -> str | None:
+    bases = [each for each in classes if issubclass(kind, each)]
+    return next(
+        (name for name in names.split() if all(getattr(kind, name) is not getattr(each, name) for each in bases)), None
+    )
 
 
 def _require_type(part: Any, *classes: type) -> None:
