@@ -100,6 +100,8 @@ def no_autocast(tensor: Tensor) -> AbstractContextManager:
 
 def constant(values: Any, like: Tensor) -> Tensor:
     """``like.new_tensor(values)``, which on a GPU would wait for all queued work."""
+    if is_eager(like) and is_recorded(like):  # A graph cannot copy from the host's passing memory.
+        return numbers(*(tuple(row) if isinstance(row, list) else row for row in values), like)
     return torch.tensor(values, dtype=like.dtype).to(like.device, non_blocking=True)
 
 

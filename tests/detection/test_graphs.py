@@ -108,6 +108,44 @@ def test_replays_equal_python_and_each_kind_of_input_is_recorded_once(kind):
     assert recordings(model) == 4 and recordings(plain) == 0
 
 
+def _extractor(**settings):
+    return {'roi_head.bbox_roi_extractor': dict(settings, _delete_=True, out_channels=8, featmap_strides=[16])}
+
+
+OTHER_MODULES = {
+    'deformable': {
+        **_extractor(type='DeformableRoIExtractor', hidden_channels=[8]),
+        'backbone': dict(dcn=dict(type='DeformableConv'), stage_with_dcn=(False, False, False, True), depth=50),
+        'neck.in_channels': 256,
+        'rpn_head.in_channels': 128,
+    },
+    'naive pooling, several kernels': {
+        **_extractor(type='GaussianRoIExtractor'),
+        'roi_head.bbox_head.type': 'MultiKernelBBoxHead',
+    },
+    'more regionlets than a kernel holds': _extractor(
+        type='RegionletRoIExtractor', regions=7, density=9, gate='channel'
+    ),
+    'vgg16, a stage as the head': {
+        'backbone': dict(_delete_=True, type='VGG16', out_blocks=(5,)),
+        'neck': dict(_delete_=True, type='FPN', in_channels=[512], out_channels=256, num_outs=1),
+        'rpn_head.in_channels': 256,
+        'roi_head.bbox_roi_extractor.out_channels': 256,
+        'roi_head.bbox_head': dict(in_channels=256, trunk=dict(_delete_=True, type='ResNetStageTrunk', depth=18)),
+    },
+}
+
+
+@needs_cuda
+@pytest.mark.parametrize('modules', OTHER_MODULES)
+def test_the_other_known_modules_replay(modules):
+    model, plain = twins('roialign', OTHER_MODULES[modules])
+    for images in (WIDE, WIDE_TOO):
+        assert_same_step(model, plain, images)
+        assert_same_detections(model, plain, images)
+    assert recordings(model) == 2
+
+
 def test_each_replay_draws_new_samples_and_gradients_add_up():
     model, plain = twins()
     data, sums = batch(*WIDE), []
