@@ -37,14 +37,22 @@ def _gather(parts: list[Part], records: dict[str, Record], root: str, ledger: Le
     return dict(found)
 
 
-def _hold_out(records: list[Record], root: str, ledger: Ledger) -> Splits:
+def with_validation(stated: Splits, root: str, ledger: Ledger) -> Splits:
+    """The splits of `arrange`, with some of the training images held out if they lack ``'val'``."""
+    if not stated or 'val' in stated:
+        return stated
+    records = stated['train']
     train, val, shares_scenes = divide(records, ledger)
     message = f'it has no validation split of its own, so {len(val)} of {len(records)} training images are held out'
     ledger.warn('held-out', root, message)
     if shares_scenes:
         message = 'it has too few different scenes to hold one out, so validation flatters the detector; add others'
         ledger.warn('leak', root, message)
-    return {'train': train, 'val': val}
+    return _in_order(stated | {'train': train, 'val': val})
+
+
+def _in_order(splits: Splits) -> Splits:
+    return {name: splits[name] for name in _ORDER if name in splits}
 
 
 def _complete_from_trainval(found: dict[str, dict[str, Record]]) -> None:
@@ -54,13 +62,13 @@ def _complete_from_trainval(found: dict[str, dict[str, Record]]) -> None:
         found[lacking] = rest
 
 
-def arrange(parts: list[Part], records: dict[str, Record], root: str, ledger: Ledger) -> tuple[Splits, bool]:
-    """The splits, and whether the folder has no division of its own. Validation is never the test split."""
+def arrange(parts: list[Part], records: dict[str, Record], root: str, ledger: Ledger) -> Splits:
+    """The splits that the folder states, which may lack ``'val'``. Validation is never the test split."""
     found = _gather(parts, records, root, ledger)
     if not found:
         if not ledger.has_errors():
             ledger.error('empty', root, 'it has no labelled object')
-        return {}, False
+        return {}
     if 'val' in found and 'test' in found and found['val'].keys() == found['test'].keys():
         ledger.warn('no-test', root, 'its test images are its validation images, so there is no test split')
         del found['test']
@@ -69,7 +77,7 @@ def arrange(parts: list[Part], records: dict[str, Record], root: str, ledger: Le
             del found[name]
     if len(found) == 1:
         (only,) = found.values()
-        return _hold_out(list(only.values()), root, ledger), True
+        return {'train': list(only.values())}
     if 'trainval' in found and not found.keys() >= {'train', 'val'}:
         _complete_from_trainval(found)
     splits = {name: list(own.values()) for name, own in found.items()}
@@ -78,9 +86,7 @@ def arrange(parts: list[Part], records: dict[str, Record], root: str, ledger: Le
             fix = 'restore it, or give the folder or file of one split as the data'
             ledger.error('lost-training', root, f'it has validation and test images, but no training split; {fix}')
         splits['train'] = []
-    elif 'val' not in splits:
-        splits |= _hold_out(splits['train'], root, ledger)
-    return {name: splits[name] for name in _ORDER if name in splits}, False
+    return _in_order(splits)
 
 
 def _shared_images(train: list[Record], others: list[Record]) -> Iterator[tuple[str, str]]:
@@ -93,10 +99,10 @@ def _shared_images(train: list[Record], others: list[Record]) -> Iterator[tuple[
             yield record.image, twin
 
 
-def warn_of_flaws(splits: Splits, classes: list[str], held_out: bool, root: str, ledger: Ledger) -> None:
-    """Report what would make the scores mislead."""
-    scored = [] if held_out else splits['val'] + splits.get('test', [])
-    validated = {record.image for record in splits['val']}
+def warn_of_flaws(splits: Splits, classes: list[str], root: str, ledger: Ledger) -> None:
+    """Report what would make the scores mislead, in the splits of `arrange`."""
+    scored = splits.get('val', []) + splits.get('test', [])
+    validated = {record.image for record in splits.get('val', [])}
     for image, twin in _shared_images(splits['train'], scored) if scored else ():
         same = 'it is' if image == twin else f'it is a copy of {twin}, so it is'
         role = 'validation' if image in validated else 'the test split'

@@ -76,6 +76,7 @@ def _clean(record: Record, header: Header, frame: str | None, ledger: Ledger) ->
             'repeated-box', record.source, f'it repeats {repeats} of the boxes of {record.image}; each counts once'
         )
     record.boxes, record.size, record.fractional = list(kept.values()), header.size, False
+    record.thumbnail = header.thumbnail
 
 
 def _fit(box: Box, width: int, height: int, record: Record, ledger: Ledger) -> bool:

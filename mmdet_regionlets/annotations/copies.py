@@ -3,16 +3,15 @@
 import hashlib
 from collections import Counter
 from collections.abc import Iterator
-from functools import partial
 
 import numpy as np
 
 from ..paths import digest
-from .images import thumbnail
+from .images import THUMBNAIL_SIDE, thumbnail
 from .ledger import Ledger
+from .records import Record
 from .visiting import visit
 
-_SIDE = 16
 _FREQUENCIES = 8  # Along each side. Finer detail changes when the camera moves a little.
 _LEAF = 512  # Images that are compared with each other at once.
 _EXHAUSTIVE = 4096  # Up to this many images, all pairs are compared.
@@ -25,7 +24,7 @@ def _describe(thumbnails: np.ndarray) -> np.ndarray:
     Each frequency is weighted by itself, since the lowest (sky above, ground below) are alike in most photos.
     """
     steps = np.arange(_FREQUENCIES)
-    waves = np.cos(np.pi * np.outer(steps, np.arange(_SIDE) + 0.5) / _SIDE).astype(np.float32)
+    waves = np.cos(np.pi * np.outer(steps, np.arange(THUMBNAIL_SIDE) + 0.5) / THUMBNAIL_SIDE).astype(np.float32)
     waves[0] /= np.sqrt(2)
     weights = np.hypot(*np.meshgrid(steps, steps)).astype(np.float32) ** 0.75
     pixels = thumbnails.astype(np.float32)
@@ -52,16 +51,18 @@ class Likeness:
             not change with a file's metadata.
     """
 
-    def __init__(self, paths: list[str], ledger: Ledger) -> None:
-        seen = visit(partial(thumbnail, side=_SIDE), paths, ledger)
-        thumbnails = [seen[path] if path in seen else np.zeros((_SIDE, _SIDE), np.uint8) for path in paths]
-        hashes = [hashlib.sha256(pixels.tobytes()).hexdigest() for pixels in thumbnails]
+    def __init__(self, records: list[Record], ledger: Ledger) -> None:
+        paths = [record.image for record in records]
+        decoded = visit(thumbnail, [record.image for record in records if not record.thumbnail], ledger)
+        thumbnails = [record.thumbnail or decoded.get(record.image) or bytes(THUMBNAIL_SIDE**2) for record in records]
+        hashes = [hashlib.sha256(pixels).hexdigest() for pixels in thumbnails]
         counts = Counter(hashes)
         self.keys = [key + digest(path) if counts[key] > 1 else key for key, path in zip(hashes, paths, strict=True)]
         distinct = dict(sorted(zip(self.keys, thumbnails, strict=True), key=lambda pair: pair[0]))
         numbers = {key: number for number, key in enumerate(distinct)}
         self._numbers = [numbers[key] for key in self.keys]
-        self._vectors = _describe(np.stack(list(distinct.values())))
+        pixels = np.frombuffer(b''.join(distinct.values()), np.uint8)
+        self._vectors = _describe(pixels.reshape(-1, THUMBNAIL_SIDE, THUMBNAIL_SIDE))
 
     def _neighbourhoods(self) -> Iterator[np.ndarray]:
         everything, rng = np.arange(len(self._vectors)), np.random.default_rng(0)

@@ -53,8 +53,7 @@ class Folder:
     Attributes:
         source: The absolute path that opens the same data again.
         root: The folder that was given, or the one that the given file is about.
-        splits: Records by ``'train'``, ``'val'`` and, if there is one, ``'test'``. Also by ``'trainval'``, where the
-            folder lists that beside its own ``'train'`` and ``'val'``.
+        parts: The images that each of its lists, label files or subfolders puts into a split.
         held_out: Whether the folder is not divided at all, so that ``'train'`` and ``'val'`` were made here.
         governing_files: Those that state the class names or list the splits.
         ledger: What became of each image and label file.
@@ -65,7 +64,7 @@ class Folder:
         self.root = _root_of(data, self.source)
         if exif not in (*cleaning.FRAMES, None):
             raise UserError(f"exif must be 'raw' or 'turned', not {exif!r}")
-        self.ledger = Ledger()
+        self.ledger, self._split_ledger = Ledger(), Ledger()
         with _without_garbage_collection():
             self._read(exif, self.ledger)
 
@@ -76,17 +75,18 @@ class Folder:
         survey = Survey(files, given, ledger)
         if not survey.records:
             raise UserError(self._refusal(files.images))
-        records, self._parts = membership.assign(files, survey.records, survey.parts, survey.governed, ledger)
+        records, self.parts = membership.assign(files, survey.records, survey.parts, survey.governed, ledger)
         merged = merge(cleaning.clean_all(records, exif, ledger), ledger)
-        self.splits, self.held_out = arranging.arrange(self._parts, merged, self.root, ledger)
-        self._records = {image: merged[image] for part in self._parts for image in part.images if image in merged}
-        used = {record.image: record for records in self.splits.values() for record in records}
+        self._stated = arranging.arrange(self.parts, merged, self.root, ledger)
+        self.held_out = list(self._stated) == ['train']
+        self._records = {image: merged[image] for part in self.parts for image in part.images if image in merged}
+        used = {record.image: record for records in self._stated.values() for record in records}
         formats = Counter(record.format for record in used.values() if record.format)
         self.format = ' and '.join(name for name, _ in formats.most_common()) or survey.records[0].format
         self.governing_files = sorted(ledger.used)  # So far the only ones in use.
         ledger.used.update(used, (record.source for record in used.values()))
         ledger.used.update(record.source for record in records if record.split and record.image in used)
-        membership.account_for_images(files, used, self._parts, survey.governed or bool(given), ledger)
+        membership.account_for_images(files, used, self.parts, survey.governed or bool(given), ledger)
         ledger.close([*files.images, *files.drawn, *survey.label_files])
 
     def _refusal(self, images: list[str]) -> str:
@@ -101,24 +101,37 @@ class Folder:
         held = f'{len(images)} images, such as {images[0]},' if images else 'no images'
         return f'{self.source} has {held} and no labels that can be read{found}; the formats are {FORMATS}'
 
+    @cached_property
+    def splits(self) -> arranging.Splits:
+        """Records by ``'train'``, ``'val'`` and, if there is one, ``'test'``.
+
+        Also by ``'trainval'``, where the folder lists that beside its own ``'train'`` and ``'val'``. The automatic
+        split may decode every image, so it is made only when this is first asked for.
+        """
+        with _without_garbage_collection():
+            return arranging.with_validation(self._stated, self.root, self._split_ledger)
+
     @property
     def roles(self) -> dict[str, str]:
         """The split for each of ``'train'``, ``'val'`` and ``'test'``."""
-        return {'train': 'train', 'val': 'val', 'test': 'test' if 'test' in self.splits else 'val'}
+        return {'train': 'train', 'val': 'val', 'test': 'test' if 'test' in self._stated else 'val'}
 
     def select(self, split: str) -> list[Record]:
         """The records of a split, by its meaning, its own name in the folder, or ``'all'``."""
-        if split in self.splits:
+        if split in ('train', 'val') and self._stated:
             return self.splits[split]
+        if split in self._stated:
+            return self._stated[split]
         if split == 'all':
             return list(self._records.values())
-        if own := [part.images for part in self._parts if fold(part.name) == fold(split)]:
+        if own := [part.images for part in self.parts if fold(part.name) == fold(split)]:
             return [self._records[i] for i in dict.fromkeys(i for images in own for i in images) if i in self._records]
-        if self.roles.get(split) in self.splits:
-            return self.splits[self.roles[split]]
-        if split == 'trainval' and self.splits:
-            return list({record.image: record for record in self.splits['train'] + self.splits['val']}.values())
-        known = sorted({*self.splits, *(part.name for part in self._parts if part.name), 'all'})
+        if split == 'test' and self._stated:
+            return self.splits['val']
+        if split == 'trainval' and self._stated:
+            both = self._stated['train'] + self._stated.get('val', [])
+            return list({record.image: record for record in both}.values())
+        known = sorted({*self.splits, *(part.name for part in self.parts if part.name), 'all'})
         raise UserError(f'{self.root} has no split {split!r}{suggestion(split, known)}; it has {", ".join(known)}')
 
     @cached_property
@@ -137,11 +150,17 @@ class Folder:
         return hashlib.sha256(os.fsencode('\n'.join(names))).hexdigest()[:16]
 
     @cached_property
+    def problems_of_files(self) -> list[Problem]:
+        """All problems but those of the automatic split, which is not made for this. Errors first."""
+        if self._stated:
+            arranging.warn_of_flaws(self._stated, self.classes, self.root, self.ledger)
+        return _errors_first(self.ledger.problems)
+
+    @cached_property
     def problems(self) -> list[Problem]:
         """Errors first."""
-        if self.splits:
-            arranging.warn_of_flaws(self.splits, self.classes, self.held_out, self.root, self.ledger)
-        return sorted(dict.fromkeys(self.ledger.problems), key=lambda problem: problem.severity)
+        of_the_split = self._split_ledger.problems if self.splits else []
+        return _errors_first(self.problems_of_files + of_the_split)
 
     def totals(self) -> str:
         """The ledger's totals, as one line."""
@@ -149,9 +168,13 @@ class Folder:
         return self.ledger.totals() + where
 
     def require_sound(self) -> None:
-        if errors := [problem for problem in self.problems if problem.severity == 'error']:
+        if errors := [problem for problem in dict.fromkeys(self.ledger.problems) if problem.severity == 'error']:
             more = f' ({len(errors) - 1} more errors: run `regionlets check {self.source}`)' if errors[1:] else ''
             raise UserError(f'{errors[0].file}: {errors[0].message}{more}')
+
+
+def _errors_first(problems: list[Problem]) -> list[Problem]:
+    return sorted(dict.fromkeys(problems), key=lambda problem: problem.severity)
 
 
 def summarize(problems: list[Problem]) -> list[str]:

@@ -19,6 +19,7 @@ from .contrast import to_bytes, to_colour_bytes
 from .records import BadFile
 
 MAX_PIXELS = 170_000_000
+THUMBNAIL_SIDE = 16
 
 _ORIENTATION, _TIFF_WIDTH, _TIFF_HEIGHT, _TIFF_BITS, _TIFF_EXTRA_BANDS = 0x0112, 256, 257, 258, 338
 _FORMATS = ('JPEG', 'PNG', 'WEBP', 'BMP', 'TIFF', 'GIF', 'PPM', 'AVIF')
@@ -44,6 +45,8 @@ class Header(NamedTuple):
     """Width and height of the pixels as they are stored."""
     orientation: int
     """EXIF's 1 to 8."""
+    thumbnail: bytes | None = None
+    """What `thumbnail` gives, where all pixels had to be decoded anyway."""
 
     @property
     def size(self) -> tuple[int, int]:
@@ -59,9 +62,8 @@ def read_header(path: str) -> Header:
             return _jpeg_header(image, file)
         stored_turn = _orientation(image) if image.format == 'TIFF' else 1  # Decoding a TIFF applies and drops it.
         image = _decoded(image, file)
-        if image.mode not in ('RGB', 'L'):
-            _plain(image.crop((0, 0, 1, 1)))  # A palette's faults show only in use.
-        return Header(image.size[::-1] if stored_turn > 4 else image.size, max(stored_turn, _orientation(image)))
+        raw_size = image.size[::-1] if stored_turn > 4 else image.size
+        return Header(raw_size, max(stored_turn, _orientation(image)), _shrunk(image))
 
 
 def read_pixels(path: str | os.PathLike[str]) -> np.ndarray:
@@ -82,14 +84,17 @@ def pixels_of(image: Any) -> np.ndarray:
         return _bgr(image)
 
 
-def thumbnail(path: str, side: int) -> np.ndarray:
-    """The upright image in grey, squeezed to ``(side, side)`` uint8."""
+def thumbnail(path: str) -> bytes:
+    """The upright image in grey, squeezed to a square of ``THUMBNAIL_SIDE``, with a byte for each pixel."""
     with _naming_the_fault(), open(path, 'rb') as file:
         image = _open(file)
-        image.draft('L', (side, side))
-        image = _decoded(image, file)
-        small = _plain(image).convert('L').resize((side, side), Image.Resampling.BOX)
-        return np.asarray(_turned(small, _orientation(image)))
+        image.draft('L', (THUMBNAIL_SIDE, THUMBNAIL_SIDE))
+        return _shrunk(_decoded(image, file))
+
+
+def _shrunk(image: Image.Image) -> bytes:
+    grey = image if image.mode == 'L' and not image.has_transparency_data else _plain(image).convert('L')
+    return _turned(grey.resize((THUMBNAIL_SIDE, THUMBNAIL_SIDE), Image.Resampling.BOX), _orientation(image)).tobytes()
 
 
 @contextmanager

@@ -46,6 +46,8 @@ class Record:
     """False where the tool stores the raw size, whichever way it showed the image."""
     numbered: bool = False
     """Whether the boxes' names are mere numbers, as no file names the classes."""
+    thumbnail: bytes | None = field(default=None, repr=False)
+    """Of the image, where cleaning decoded all of it. The automatic split then need not."""
 
 
 class Problem(NamedTuple):

@@ -63,7 +63,7 @@ def divide(records: list[Record], ledger: Ledger) -> Division:
     """Hold out a fifth. The images' content and labels decide, not their paths, and added images move few others."""
     if len(records) < 2:
         return Division(records, [], False)
-    likeness = Likeness([record.image for record in records], ledger)
+    likeness = Likeness(records, ledger)
     classes = [{class_key(box.name) for box in record.boxes if not box.crowd} for record in records]
     order = sorted(range(len(records)), key=likeness.keys.__getitem__)
     wanted = max(1, round(len(records) * HELD_OUT))
@@ -79,8 +79,3 @@ def divide(records: list[Record], ledger: Ledger) -> Division:
             break
     train = [record for index, record in enumerate(records) if index not in best]
     return Division(train, [records[index] for index in sorted(best)], shares_scenes)
-
-
-def hold_out(records: list[Record], root: str) -> tuple[list[Record], list[Record]]:
-    """(train, val) of `divide`. Where the images lie, under ``root`` or elsewhere, has no say."""
-    return divide(records, Ledger())[:2]

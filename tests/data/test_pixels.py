@@ -40,6 +40,12 @@ def with_pixel(samples, value):
     return samples
 
 
+def small(path):
+    """The thumbnail, which is the same where it comes with the header."""
+    assert read_header(path).thumbnail in (None, thumbnail(path))
+    return np.frombuffer(thumbnail(path), np.uint8).reshape(16, 16)
+
+
 def manuals_reader():
     """`read_rgb` of the ONNX example."""
     example = ast.parse((CHECKOUT / 'docs/export.md').read_text().partition('```python')[2].partition('```')[0])
@@ -102,7 +108,7 @@ def test_p1_p3_the_object_stays_visible_by_every_way_in(name):
     assert np.array_equal(pixels, to_pixels(samples))
     assert pixels[:-1] == pytest.approx(scene(ground, thing, float, 3)[:-1], abs=name == 'hot pixel.png')
     grey = cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY)
-    assert thumbnail(name, 16)[[4, 12], [4, 12]].tolist() == pytest.approx(grey[[10, 30], [16, 48]].tolist(), abs=1)
+    assert small(name)[[4, 12], [4, 12]].tolist() == pytest.approx(grey[[10, 30], [16, 48]].tolist(), abs=1)
 
 
 @pytest.mark.parametrize(('mode', 'ending'), [('P', 'png'), ('P', 'gif'), ('LA', 'png'), ('LA', 'tif'), ('L', 'png')])
@@ -181,6 +187,7 @@ def write_deep_tiff(name, samples, one_more_tag):
 def test_p1_an_infrared_band_is_no_opacity():
     write_deep_tiff('four.tif', scene((273, 273, 273, 0), 3822, '<u2', 4), {338: 0})
     assert np.array_equal(by_every_way('four.tif', rare=True), scene(17, 238, np.uint8, 3))
+    assert np.array_equal(manuals_reader()('four.tif'), scene(17, 238, np.uint8, 3))
 
 
 def save_turned(name, orientation):
@@ -211,14 +218,11 @@ TURNED = 'xmp.jpg xmp.png xmp.webp xmp.tif a.avif a.jpg a.webp a.tif grey.tif la
 def test_p2_the_header_and_the_pixels_turn_together(name):
     for orientation, shown in SHOWN.items():
         save_turned(name, orientation)
-        assert read_header(name) == ((64, 40), orientation)
+        assert read_header(name)[:2] == ((64, 40), orientation)
         expected = shown(scene(False, True, bool))
         assert np.array_equal(by_every_way(name)[..., 1] > 127, expected)
-        assert np.array_equal(thumbnail(name, 64) > 127, shown(thumbnail_of_scene()))
-
-
-def thumbnail_of_scene():
-    return np.asarray(Image.fromarray(scene(0, 255, np.uint8)).resize((64, 64), Image.Resampling.BOX)) > 127
+        shares = expected.repeat(2, 0).repeat(2, 1).reshape(16, len(expected) // 8, 16, -1).mean((1, 3))
+        assert small(name) / 255 == pytest.approx(shares, abs=0.5)  # Cells on the object's edge are rounded.
 
 
 def test_p2_exif_that_cannot_be_read_turns_nothing():
@@ -296,7 +300,7 @@ def test_p3_what_passes_the_check_loads(content, place, new, cut):
         header = read_header('any')
     except BadFile:
         return
-    assert read_pixels('any').shape == (*header.size[::-1], 3) and thumbnail('any', 8).shape == (8, 8)
+    assert read_pixels('any').shape == (*header.size[::-1], 3) and small('any').shape == (16, 16)
 
 
 @pytest.mark.parametrize('array', [np.zeros((3, 9, 9)), np.zeros((0, 9)), np.zeros(9), np.full((9, 9), 'a')])

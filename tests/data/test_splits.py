@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from mmdet_regionlets.annotations import Box, Folder, Record, copies
+from mmdet_regionlets.annotations import Box, Folder, Record, arranging, copies
 from mmdet_regionlets.annotations.ledger import Ledger
-from mmdet_regionlets.annotations.splits import hold_out
+from mmdet_regionlets.annotations.splits import divide
 from mmdet_regionlets.paths import digest
 
 from .layouts import SIZE, contents, kinds, picture, write, xml
@@ -94,12 +94,12 @@ def test_l7_each_class_is_on_both_sides_where_it_can_be(photos, names, random):
     records = [
         Record(path, '', [Box(name, (0, 0, 1, 1))] * bool(name)) for path, name in zip(photos, names, strict=False)
     ]
-    train, val = hold_out(records, '')
+    train, val, _ = divide(records, Ledger())
     assert sorted(record.image for record in train + val) == sorted(photos[: len(names)])
     assert {box.name for record in train for box in record.boxes} == set(names) - {''}
     assert {box.name for record in val for box in record.boxes} == {n for n in names if n and names.count(n) > 1}
     random.shuffle(records)
-    assert {record.image for record in hold_out(records, '')[1]} == {record.image for record in val}
+    assert {record.image for record in divide(records, Ledger()).val} == {record.image for record in val}
 
 
 def test_l7_the_search_in_a_large_set_finds_what_comparing_all_pairs_finds(monkeypatch, tmp_path):
@@ -108,7 +108,7 @@ def test_l7_the_search_in_a_large_set_finds_what_comparing_all_pairs_finds(monke
     paths = sorted(map(str, tmp_path.glob('*.jpg')))
     monkeypatch.setattr(copies, '_EXHAUSTIVE', 0)
     monkeypatch.setattr(copies, '_LEAF', 32)
-    groups = copies.Likeness(paths, Ledger()).groups(0.7)
+    groups = copies.Likeness([Record(path, '') for path in paths], Ledger()).groups(0.7)
     clips = [Path(path).stem.partition('-')[0] for path in paths]
     assert len(set(groups)) == len(set(zip(groups, clips, strict=True))) == 40
 
@@ -130,6 +130,24 @@ def test_l7_the_test_split_never_validates(lists, val, tmp_path):
     assert (train ^ validation, test, folder.held_out) == (set('abcde'), set('xy'), False)
     assert validation == set(val) if val else len(validation) == 1
     assert set(contents(folder, 'trainval')) == set('abcde')
+
+
+def test_the_automatic_split_is_made_only_when_it_is_asked_for(monkeypatch, tmp_path):
+    calls = []
+    monkeypatch.setattr(arranging, 'divide', lambda *given: calls.append(given) or divide(*given))
+    folder = voc(tmp_path, trainval='abcde', test='xy')
+    folder.require_sound()
+    assert [len(folder.select(split)) for split in ('trainval', folder.roles['test'], 'all')] == [5, 2, 7]
+    assert (folder.problems_of_files, calls) == ([], [])
+    assert [problem.kind for problem in folder.problems] == ['held-out']
+    assert (len(folder.select('train')), len(folder.select('val')), len(calls)) == (4, 1, 1)
+
+
+def test_l7_a_copy_of_a_test_image_is_reported_whichever_side_it_is_held_on(tmp_path):
+    voc(tmp_path, trainval='abcde', test='vwxyz')
+    for trained, tested in zip('abcde', 'vwxyz', strict=True):
+        shutil.copy(tmp_path / f'JPEGImages/{trained}.jpg', tmp_path / f'JPEGImages/{tested}.jpg')
+    assert kinds(tmp_path, 'warning').count('leak') == 5
 
 
 def test_l7_a_test_split_that_repeats_validation_is_none(tmp_path):
