@@ -20,12 +20,18 @@ from ..roi_heads.probed import ProbedRoIHead
 from ..roi_heads.two_pass import TwoPassRoIHead
 
 
-def networks_of(detector: Any) -> Networks:
+_CELLS_PER_SAMPLE = 6  # With fewer, a backward pass over whole maps is quicker than scoring the sampled cells again.
+
+
+def networks_of(detector: Any, trained_maps: Maps | None = None) -> Networks:
+    """``trained_maps`` are those of a training step."""
     rpn, head = detector.rpn_head if detector.with_rpn else None, detector.roi_head if detector.with_roi_head else None
     return Networks(
         score_anchors=rpn,
         score_rois=functools.partial(_score_rois, head) if head is not None else None,
-        score_cells=functools.partial(_score_cells, rpn) if _is_plain_rpn(rpn) else None,
+        score_cells=functools.partial(_score_cells, rpn)
+        if trained_maps and _is_plain_rpn(rpn) and _samples_few(rpn, trained_maps)
+        else None,
         move_rois=head.first_deltas if isinstance(head, TwoPassRoIHead) else None,
     )
 
@@ -46,6 +52,16 @@ def _is_plain_rpn(head: Any) -> bool:
         if form != ((side, side), (side // 2, side // 2), (1, 1), (1, 1), 1, 'zeros'):
             return False
     return True
+
+
+def _own_maps(head: Any, maps: Maps) -> Maps:
+    return maps[-1:] if isinstance(head, LastMapRPNHead) else maps
+
+
+def _samples_few(head: Any, maps: Maps) -> bool:
+    return (
+        sum(level.shape[2] * level.shape[3] for level in _own_maps(head, maps)) > _CELLS_PER_SAMPLE * head.sampler.num
+    )
 
 
 def _at_cells(layer: nn.Conv2d, x: Tensor) -> Tensor:
