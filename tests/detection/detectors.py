@@ -61,7 +61,7 @@ KINDS = {
     'regionlets, soft-nms': (
         'regionlets_r101-dc5_soft-nms_60k_voc0712',
         _DC5,
-        {'roi_head.bbox_roi_extractor.hidden_channels': 8},
+        {'roi_head.bbox_roi_extractor.hidden_channels': 8, 'train_cfg.rpn.sampler.num': 3},
     ),
     'roialign': (_DC5_CONFIG, _DC5, {}),
     'two passes': ('faster-rcnn_r101-dc5_two-pass_60k_voc0712', _DC5, {'roi_head.first_channels': 8}),

@@ -59,7 +59,8 @@ class FixedShapeFasterRCNN(FasterRCNN):
         self, rules: Rules, inputs: Inputs, frames: Frames, truth: Truth, proposals: Proposals | None = None
     ) -> dict[str, Tensor]:
         """The part of `loss` that is tensors alone."""
-        return two_stage.losses(networks_of(self), rules, self.extract_feat(inputs), frames, truth, proposals)
+        maps = self.extract_feat(inputs)
+        return two_stage.losses(networks_of(self, maps), rules, maps, frames, truth, proposals)
 
     def padded_predict(
         self, rules: Rules, inputs: Inputs, frames: Frames, proposals: Proposals | None = None

@@ -19,19 +19,17 @@ from ..roi_heads.decoupled import DecoupledRoIHead
 from ..roi_heads.probed import ProbedRoIHead
 from ..roi_heads.two_pass import TwoPassRoIHead
 
-
 _CELLS_PER_SAMPLE = 6  # With fewer, a backward pass over whole maps is quicker than scoring the sampled cells again.
 
 
 def networks_of(detector: Any, trained_maps: Maps | None = None) -> Networks:
     """``trained_maps`` are those of a training step."""
     rpn, head = detector.rpn_head if detector.with_rpn else None, detector.roi_head if detector.with_roi_head else None
+    sparse = trained_maps is not None and _is_plain_rpn(rpn) and _samples_few(rpn, trained_maps)
     return Networks(
         score_anchors=rpn,
         score_rois=functools.partial(_score_rois, head) if head is not None else None,
-        score_cells=functools.partial(_score_cells, rpn)
-        if trained_maps and _is_plain_rpn(rpn) and _samples_few(rpn, trained_maps)
-        else None,
+        score_cells=functools.partial(_score_cells, rpn) if sparse else None,
         move_rois=head.first_deltas if isinstance(head, TwoPassRoIHead) else None,
     )
 
@@ -55,13 +53,12 @@ def _is_plain_rpn(head: Any) -> bool:
 
 
 def _own_maps(head: Any, maps: Maps) -> Maps:
-    return maps[-1:] if isinstance(head, LastMapRPNHead) else maps
+    return maps[-1:] if isinstance(head, LastMapRPNHead) else maps[: head.prior_generator.num_levels]
 
 
 def _samples_few(head: Any, maps: Maps) -> bool:
-    return (
-        sum(level.shape[2] * level.shape[3] for level in _own_maps(head, maps)) > _CELLS_PER_SAMPLE * head.sampler.num
-    )
+    cells = sum(level.shape[2] * level.shape[3] for level in _own_maps(head, maps))
+    return cells > _CELLS_PER_SAMPLE * head.sampler.num
 
 
 def _at_cells(layer: nn.Conv2d, x: Tensor) -> Tensor:
@@ -72,8 +69,7 @@ def _at_cells(layer: nn.Conv2d, x: Tensor) -> Tensor:
 
 
 def _score_cells(head: Any, maps: Maps, cells: Tensor) -> tuple[Tensor, Tensor]:
-    levels = maps[-1:] if isinstance(head, LastMapRPNHead) else maps[: head.prior_generator.num_levels]
-    patches = neighbourhoods(levels, cells)
+    patches = neighbourhoods(_own_maps(head, maps), cells)
     hidden = torch.relu(_at_cells(head.rpn_conv, patches.flatten(2)[:, None].permute(0, 3, 1, 2)))
     return _at_cells(head.rpn_cls, hidden)[:, :, 0].mT, _at_cells(head.rpn_reg, hidden)[:, :, 0].mT
 
