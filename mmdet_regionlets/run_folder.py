@@ -38,6 +38,16 @@ def refuse_overwrite(run: Path) -> None:
         raise UserError(f'{run} holds an earlier run; pass --resume to go on with it, or another --work-dir')
 
 
+def is_run(folder: Path) -> bool:
+    """Whether a run has begun in ``folder``."""
+    return (folder / PLAN).exists() or (folder / HISTORY).exists() or last_checkpoint(folder) is not None
+
+
+def refuse_foreign_config(run: Path) -> None:
+    if (run / CONFIG).exists() and not is_run(run):
+        raise UserError(f'the run would overwrite {run / CONFIG}; rename that file, or pass another --work-dir')
+
+
 @contextmanager
 def locked(run: Path) -> Iterator[None]:
     """Keep other runs out of the folder. The system drops the lock when this process ends, however it ends."""

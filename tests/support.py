@@ -14,9 +14,19 @@ from devtools.building import zoo_config as zoo_config
 from devtools.commands import REGIONLETS as REGIONLETS
 from devtools.commands import STOCK_TOOLS as STOCK_TOOLS
 from devtools.commands import options as options
+from mmdet_regionlets.engine.data_on_disk import Data
+from mmdet_regionlets.engine.plan import Machine, plan_settings
+from mmdet_regionlets.engine.request import Request
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 IN_PROCESS = {f'{role}_dataloader.num_workers': 0 for role in ('train', 'val', 'test')}
+
+
+def resolve(cfg, processes):
+    """Replace the settings of ``cfg`` by those of its plan."""
+    plan = plan_settings(Request.of_config(cfg), Data(), Machine.current()._replace(processes=processes))
+    for key in plan.cfg:
+        cfg[key] = plan.cfg[key]
 
 
 def proposed(*images):

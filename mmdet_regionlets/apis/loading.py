@@ -9,14 +9,14 @@ from mmengine.config import Config
 from ..annotations import class_key
 from ..engine import format1
 from ..engine.checkpoints import read_checkpoint, stored_classes
-from ..engine.config_tree import UNSET, lookup
+from ..engine.config_tree import UNSET, leaves, lookup
 from ..engine.data_on_disk import Data
 from ..engine.data_settings import listed_classes
-from ..engine.limits import apply_limits
+from ..engine.limits import apply_limits, heed_own_limits, raise_test_limits
 from ..engine.plan import Machine, plan_settings
-from ..engine.recipe import apply_shapes
-from ..engine.request import Layer, read_layers, stored_layer
-from ..engine.settings import load_config, make_request
+from ..engine.recipe import SETTINGS, apply_shapes
+from ..engine.request import Layer, Request, read_layers, stored_layer
+from ..engine.settings import as_options, load_config, make_request
 from ..engine.stored_config import parse_config, recipe_choices, stored_config
 from ..errors import UserError
 from ..paths import StrPath
@@ -52,14 +52,12 @@ def open_weights(
         if not cfg.get('test_dataloader'):
             raise UserError(f'the config {config} has no test_dataloader, whose pipeline prepares the images')
         if 'recipe' in cfg:
+            heed_own_limits(cfg, Request(cfg, layers))
             _adopt_recipe(cfg, checkpoint, path)
-    request = make_request(cfg, cfg_options, layers=layers)
+    request = make_request(cfg, _heed_recipe_options(cfg, as_options(cfg_options), checkpoint), layers=layers)
     classes, listed = stored_classes(checkpoint), listed_classes(request.cfg)
     if classes and 'classes' in request.options and [*map(class_key, listed)] != [*map(class_key, classes)]:
         raise UserError(f'the classes are those of the weights ({", ".join(classes)}); leave out classes')
-    side = request.options.get('recipe.image_size')
-    if side and side not in (recipe_choices(checkpoint['meta'].get('cfg')) or ()):
-        raise UserError('a recipe only sets up training; to test at another size, set the scale in the test pipeline')
     request.cfg.classes = classes or listed
     for key in _OF_TRAINING:
         request.cfg.pop(key, None)
@@ -67,6 +65,21 @@ def open_weights(
     if not plan.classes:
         raise UserError(f'neither {path} nor its config names the classes; pass --cfg-options classes=[a,b,...]')
     return Trained(path, checkpoint, plan.cfg, list(plan.classes))
+
+
+def _heed_recipe_options(cfg: Config, options: dict[str, Any], checkpoint: dict[str, Any]) -> dict[str, Any]:
+    """Apply ``recipe.most_objects`` to ``cfg``. Returns the options that are not the recipe's."""
+    of_recipe = {key: options[key] for key in options if key.partition('.')[0] == 'recipe'}
+    asked = leaves(of_recipe)
+    if not isinstance(objects := asked.pop('recipe.most_objects', 0), int):
+        raise UserError(f'recipe.most_objects is a whole number, not {objects!r}')
+    raise_test_limits(cfg, objects)
+    for key, value in asked.items():
+        if key == 'recipe.image_size' and value not in (recipe_choices(checkpoint['meta'].get('cfg')) or ()):
+            raise UserError('a recipe only sets up training; for another size, set the scale in the test pipeline')
+        if key.removeprefix('recipe.') not in SETTINGS:  # Training's own options may be given again.
+            raise UserError(f'{key} has no effect on trained weights; set recipe.most_objects, or model.test_cfg')
+    return {key: value for key, value in options.items() if key not in of_recipe}
 
 
 def _adopt_recipe(cfg: Config, checkpoint: dict[str, Any], path: Path) -> None:

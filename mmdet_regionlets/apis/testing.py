@@ -16,7 +16,7 @@ from .. import run_folder
 from ..annotations import open_folder, reusing_folders
 from ..engine.config_tree import datasets, folder_datasets
 from ..engine.data_on_disk import Data
-from ..engine.data_settings import use_folder
+from ..engine.data_settings import refuse_moved_data, use_folder
 from ..engine.hooks.progress import ProgressHook
 from ..engine.plan import Machine, Plan, plan_settings
 from ..engine.precision import use_amp
@@ -25,6 +25,7 @@ from ..engine.runner import RegionletsRunner
 from ..engine.seen_images import Seen, images_to_test, seen_by
 from ..engine.settings import override
 from ..engine.starting import join, on_main
+from ..engine.stored_config import trains_without_flips
 from ..errors import UserError
 from ..evaluation.summary import headline
 from ..paths import StrPath
@@ -75,6 +76,8 @@ def measure(
     """Test opened weights, and print the result. The arguments are those of ``regionlets test``."""
     if out is not None and not str(out).endswith(('.pkl', '.pickle')):
         raise UserError(f'--out takes a .pkl file, not {out}')
+    if tta and 'tta_pipeline' not in trained.cfg and trains_without_flips(trained.checkpoint['meta'].get('cfg')):
+        raise UserError('these weights were trained without flips, so a flip may change a class; leave out --tta')
     plan, seen = _plan_test(trained, data, split, exif, cfg_options or {})
     cfg = plan.cfg
     join(cfg, launcher)
@@ -127,6 +130,7 @@ def _plan_test(
         raise UserError('--split needs --data')
     for node in nodes:
         node.exif = exif
+    refuse_moved_data(cfg, 'test')
     seen, chosen = seen_by(trained.checkpoint, trained.path, data, nodes), {}
     if len(nodes) == 1:
         nodes[0].split, images = images_to_test(data.folder(nodes[0]), split or nodes[0].get('split'), seen)

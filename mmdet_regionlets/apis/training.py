@@ -23,7 +23,7 @@ from ..engine.hooks.progress import ProgressHook
 from ..engine.plan import Machine, Plan, make_plan, total_batch
 from ..engine.request import Request
 from ..engine.runner import RegionletsRunner
-from ..engine.settings import load_config, make_request
+from ..engine.settings import as_options, load_config, make_request
 from ..engine.starting import claiming, data_for_new_run, join, on_main, plan_resumed_run
 from ..errors import UserError
 from ..evaluation.summary import headline
@@ -62,12 +62,12 @@ def train(
     """Train ``config`` (a file or a zoo name). The arguments are those of ``regionlets train``."""
     path = find_config(config)
     cfg = load_config(path)
-    request = make_request(cfg, _with_flags(cfg, cfg_options or {}, amp, auto_scale_lr), data, exif)
+    request = make_request(cfg, _with_flags(cfg, as_options(cfg_options), amp, auto_scale_lr), data, exif)
     for section in ('train_dataloader', 'train_cfg', 'optim_wrapper'):
         if not request.cfg.get(section):
             raise UserError(f'this config has no {section}, so it cannot be trained')
     join(request.cfg, launcher)
-    start = _find_start(request.cfg, series := Path('work_dirs', path.stem), work_dir, resume)
+    start = _find_start(request, series := Path('work_dirs', path.stem), work_dir, resume)
     plan = None
     if start.resumes:
         plan = plan_resumed_run(request, start.folder or run_folder.next_folder(series), start.named)
@@ -94,13 +94,18 @@ class _Start(NamedTuple):
     """The last checkpoint in the folder."""
 
 
-def _find_start(cfg: Config, series: Path, work_dir: StrPath | None, resume: bool | StrPath) -> _Start:
+def _find_start(request: Request, series: Path, work_dir: StrPath | None, resume: bool | StrPath) -> _Start:
+    cfg = request.cfg
     resumes = bool(resume or cfg.get('resume'))
     named = str(resume) if resume and resume is not True else None
     if named and Path(named).is_dir():
         if not (checkpoint := run_folder.last_checkpoint(Path(named))):
             raise UserError(f'{named} holds no checkpoint to resume from')
         work_dir, named = work_dir or named, str(checkpoint)
+    file = Path(cfg.filename)
+    if resumes and not named and file.name == run_folder.CONFIG and run_folder.is_run(file.parent):
+        # The folder may have been copied or moved since its config named it.
+        work_dir = work_dir or request.options.get('work_dir') or file.parent
     if given := work_dir or cfg.get('work_dir'):
         folder = Path(given)
         if not resumes:

@@ -76,6 +76,13 @@ def follow_data_root(cfg: Config, bases: Iterable[dict[str, Any]]) -> None:
             dataset[key] = dataset.get(key) or cfg.get(key)
 
 
+def refuse_moved_data(cfg: Config, *roles: str) -> None:
+    """For a config out of a checkpoint, whose paths the user may not know."""
+    for node in folder_datasets(cfg, *roles):
+        if (root := node.get('data_root')) and not os.path.exists(os.path.expanduser(root)):
+            raise UserError(f'there is no data in {root}; pass --data with the folder where it lies now')
+
+
 def listed_classes(cfg: Config) -> list[str]:
     """The classes that the config itself lists, which may be none."""
     for listed in (cfg.get('classes'), *((node.get('metainfo') or {}).get('classes') for node in datasets(cfg))):

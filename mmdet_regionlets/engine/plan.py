@@ -19,14 +19,16 @@ from mmengine.device import get_device
 
 from ..compat import cpu_amp
 from ..errors import UserError
-from .config_tree import UNSET, assign, datasets, folder_datasets, lookup
+from .config_tree import datasets, folder_datasets, lookup
 from .data_on_disk import Data, Example, has_automatic_split, identities, image_of
 from .data_settings import class_names, fit_classes, follow_data_root, training_folders
+from .limits import heed_own_limits
 from .precision import NO_BF16
 from .recipe import fit_recipe
 from .request import Request
 from .schedule import scale_to_batch
-from .unheeded import refuse_unheeded, refuse_unknown_names
+from .setting_values import mend_probabilities, refuse_odd_values
+from .unheeded import overruled_settings, refuse_unheeded, refuse_unknown_names
 
 OF_ONE_START = ('resume', 'resume_from', 'launcher', 'console_level')
 """Settings of one start of a run, which are no part of its plan."""
@@ -67,6 +69,8 @@ class Plan:
     """The shipped configs that it builds on."""
     regroups: bool = False
     """Whether its splits may differ from those that the folder states, as format 1's could."""
+    overridden: Mapping[str, Any] | None = None
+    """What the user's files said where the command line overrode them. Nothing, if that was not recorded."""
     chosen_images: Mapping[str, list[str]] = field(default_factory=dict)
     """By role, the files to use where a folder's automatic split would now give others. Not stored."""
     notes: tuple[str, ...] = ()
@@ -80,6 +84,7 @@ def make_plan(request: Request, data: Data, machine: Machine) -> Plan:
 def plan_settings(request: Request, data: Data, machine: Machine) -> Plan:
     """The plan without its splits, which is all that testing needs. Planning its config again changes nothing."""
     refuse_unknown_names(request)
+    refuse_odd_values(request.cfg)
     cfg = copy.deepcopy(request.cfg)
     for key in OF_ONE_START:
         cfg.pop(key, None)
@@ -89,19 +94,20 @@ def plan_settings(request: Request, data: Data, machine: Machine) -> Plan:
     if 'recipe' in cfg:
         if not (nodes := folder_datasets(cfg, 'train')):
             raise UserError('a recipe trains on DetectionFolderDataset; pass --data DIR')
-        for key in request.options:  # A limit that was given holds, even if it is the recipe's own.
-            if key.startswith('model.') and lookup(cfg, limit := key.replace('model', 'recipe.limits', 1)) != UNSET:
-                assign(cfg, limit, None)
+        heed_own_limits(cfg, request)
         fit_recipe(cfg, [record for node in nodes for record in data.records(node)], machine.processes)
     fit_head_input(cfg)
+    mend_probabilities(cfg)
     notes = []
     if cfg.get('train_dataloader'):
         notes += scale_to_batch(cfg, request, total_batch(cfg, machine))
         notes += keep_test_from_choosing(cfg)
         notes += fit_engine(cfg, machine)
     refuse_unheeded(request, cfg)
+    notes += overruled_settings(request, cfg)
     from_files = tuple(key for key in request.asked if key not in request.options)
-    return Plan(cfg, tuple(classes), {}, request.asked, from_files, request.shipped, notes=tuple(notes))
+    plan = Plan(cfg, tuple(classes), {}, request.asked, from_files, request.shipped, notes=tuple(notes))
+    return replace(plan, overridden=request.overridden)
 
 
 def plan_splits(plan: Plan, data: Data) -> Plan:
@@ -137,10 +143,7 @@ def _validate_on_unseen(plan: Plan, found: dict[str, list[Example]], data: Data)
 
 
 def total_batch(cfg: Config, machine: Machine) -> int:
-    batch = cfg.train_dataloader.get('batch_size', 1)
-    if not isinstance(batch, int) or batch < 1:
-        raise UserError(f'train_dataloader.batch_size must be a whole number from 1, not {batch!r}')
-    return batch * machine.processes
+    return cfg.train_dataloader.get('batch_size', 1) * machine.processes
 
 
 def fit_head_input(cfg: Config) -> None:

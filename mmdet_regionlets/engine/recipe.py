@@ -84,7 +84,7 @@ def _fit_flips(cfg: Config, records: Sequence[Record]) -> None:
     flips = [
         node for _, node in dicts(cfg.train_dataloader) if node.get('type') == 'RandomFlip' and node.get('prob') == AUTO
     ]
-    if flips:
+    if flips and cfg.recipe.get('mirror_classes') is None:
         cfg.recipe.mirror_classes = [list(pair) for pair in mirror_classes(records)]
     for flip in flips:
         flip['prob'] = 0.0 if cfg.recipe.mirror_classes else 0.5

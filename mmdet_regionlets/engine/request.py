@@ -5,7 +5,7 @@ A merged config does not tell a default from a choice. The files that it was mer
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,6 +14,7 @@ import mmdet
 from mmengine.config import Config
 
 from ..paths import ROOT
+from .config_source import Source, read_source
 from .config_tree import changes, is_under, leaves
 
 _SHIPPED_CONFIGS = (ROOT / 'configs', Path(mmdet.__file__).resolve().parent)
@@ -31,6 +32,11 @@ class Layer(NamedTuple):
     """0 for a file of this package or of MMDetection. A user's file ranks one above its highest base."""
     shipped: tuple[str, ...]
     """The names of the shipped files that it builds on most directly; for a shipped file, its own."""
+    repeats: Mapping[str, Any] = {}
+    """The single settings that a user's file spells out with the values that its bases have."""
+    source: Source = Source()
+    """What its text tells, if it is a user's."""
+    has_bases: bool = False
 
 
 @dataclass(frozen=True)
@@ -51,9 +57,38 @@ class Request:
         return cls(cfg, layers, changes(leaves(layers[-1].settings), leaves(cfg.to_dict())))
 
     @cached_property
+    def _from_files(self) -> dict[str, tuple[float, Any]]:
+        return {
+            key: (layer.rank, value)
+            for layer in self.layers
+            for key, value in {**layer.repeats, **layer.changes}.items()
+        }
+
+    @cached_property
     def _sources(self) -> dict[str, tuple[float, Any]]:
-        from_files = {key: (layer.rank, value) for layer in self.layers for key, value in layer.changes.items()}
-        return {**from_files, **{key: (math.inf, value) for key, value in self.options.items()}}
+        return {**self._from_files, **{key: (math.inf, value) for key, value in self.options.items()}}
+
+    @property
+    def overridden(self) -> dict[str, Any]:
+        """The single settings of the user's own files that the command line gives too."""
+        return {key: value for key, (rank, value) in self._from_files.items() if rank and key in self.options}
+
+    def without_overruled(self, overridden: Mapping[str, Any] | None) -> 'Request':
+        """This request without what its files already said when a run began, and the run did not follow.
+
+        ``overridden`` is that of the run's request. Where it is not recorded, repeated values were not followed.
+        """
+        if overridden is None:
+            changed = {key for layer in self.layers if layer.rank for key in layer.changes}
+            keys = {key for layer in self.layers for key in layer.repeats} - changed
+        else:
+            keys = {key for key, (_, value) in self._from_files.items() if (key, value) in overridden.items()}
+
+        def rest(settings: Mapping[str, Any]) -> dict[str, Any]:
+            return {key: value for key, value in settings.items() if key not in keys}
+
+        layers = (layer._replace(changes=rest(layer.changes), repeats=rest(layer.repeats)) for layer in self.layers)
+        return replace(self, layers=tuple(layers))
 
     @cached_property
     def asked(self) -> dict[str, Any]:
@@ -85,9 +120,13 @@ def read_layers(cfg: Config) -> tuple[Layer, ...]:
     inherited = leaves({key: value for parent in parents for key, value in parent.settings.items()})
     name, settings = Path(path).stem, cfg.to_dict()
     if any(Path(path).resolve().is_relative_to(folder) for folder in _SHIPPED_CONFIGS):
-        rank, shipped = 0, [name]
+        rank, shipped, source = 0, [name], Source()
     else:
         rank = 1 + max((parent.rank for parent in parents), default=0)
         shipped = sorted(name for parent in parents for name in parent.shipped)
-    layer = Layer(name, settings, changes(inherited, leaves(settings)), rank, tuple(shipped))
+        source = read_source(path)
+    own = leaves(settings)
+    changed = changes(inherited, own)
+    repeats = {key: own[key] for key in own if key in source.spelt and key not in changed}
+    layer = Layer(name, settings, changed, rank, tuple(shipped), repeats, source, bool(parents))
     return (*(layer for layers in bases for layer in layers), layer)

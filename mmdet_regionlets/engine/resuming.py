@@ -16,7 +16,7 @@ from ..paths import StrPath
 from . import format1
 from .config_tree import LOADERS, UNSET, assign, datasets, folder_datasets, is_path_setting, is_under, leaves, lookup
 from .data_on_disk import Data, Example, has_automatic_split, identities, image_of
-from .data_settings import follow_data_root, listed_classes, training_folders
+from .data_settings import follow_data_root, listed_classes, refuse_moved_data, training_folders
 from .plan import (
     OF_ONE_START,
     OWN_TYPES,
@@ -28,6 +28,7 @@ from .plan import (
     total_batch,
 )
 from .request import Request
+from .setting_values import refuse_odd_values
 from .stored_config import UNREADABLE, parse_config, unvouched_setting
 from .stored_plan import read_plan
 from .unheeded import DERIVED, refuse_unknown_names
@@ -57,10 +58,12 @@ class CannotResume(UserError):
 def resume_plan(checkpoint: dict[str, Any], source: StrPath, request: Request, data: Data, machine: Machine) -> Plan:
     """Like `make_plan`, this changes nothing and writes nothing."""
     refuse_unknown_names(request)
+    refuse_odd_values(request.cfg)
     cfg, is_stored = _stored_settings(checkpoint, request, data, machine)
     batch = checkpoint['meta'].get('batch') or total_batch(cfg, machine)
     recorded = read_plan(checkpoint, source, cfg)
     plan = recorded or format1.plan_of(checkpoint, cfg, batch)
+    request = request.without_overruled(plan.overridden)
     _compare_settings(plan, request, is_stored)
     if is_stored and (key := unvouched_setting(plan.cfg.to_dict(), request.cfg)):
         raise CannotResume(f'its {key} names a file or code that your config does not; to trust it, set it again')
@@ -69,6 +72,7 @@ def resume_plan(checkpoint: dict[str, Any], source: StrPath, request: Request, d
     _take_free_settings(cfg, request, changed)
     _move_data(cfg, request, changed)
     _keep_batch(cfg, request, batch, machine)
+    refuse_moved_data(cfg, 'train', 'val')
     training_folders(cfg, data)
     if not recorded:
         plan = replace(plan, splits=_format1_splits(cfg, plan.classes, data))

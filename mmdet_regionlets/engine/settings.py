@@ -1,6 +1,7 @@
 """Reading a config and the command line into a request. plan.py takes it from there."""
 
 import copy
+import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,13 +14,12 @@ from ..models import FixedShapeFasterRCNN
 from ..paths import StrPath
 from ..runtime.fusion import accelerate
 from ..runtime.snapshot import is_known
+from .checkpoints import plain
 from .config_tree import changes, folder_datasets, leaves
-from .data_on_disk import Data
 from .data_settings import use_folder
-from .plan import Machine, plan_settings
+from .idle_variables import OPTIONAL, advice_on
 from .plan import fit_head_input as fit_head_input
 from .request import Layer, Request, read_layers
-from .unheeded import OPTIONAL
 
 
 def load_config(path: StrPath) -> Config:
@@ -34,15 +34,28 @@ def load_config(path: StrPath) -> Config:
     return cfg
 
 
+def as_options(options: Mapping[str, Any] | None) -> dict[str, Any]:
+    """``cfg_options`` in the types that a stored config can hold."""
+
+    def storable(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: storable(item) for key, item in value.items()}
+        return os.fspath(value) if isinstance(value, os.PathLike) else plain(value)
+
+    if not isinstance(options or {}, Mapping):
+        raise UserError(f"cfg_options is a dict, such as {{'recipe.length': 2}}, not {options!r}")
+    return storable(dict(options or {}))
+
+
 def override(cfg: Config, options: Mapping[str, Any] | None) -> dict[str, Any]:
     """Apply ``--cfg-options``, and return the single settings that they give.
 
     mmengine would accept a misspelt top-level name and ignore it.
     """
-    options, known = dict(options or {}), [*cfg.keys(), *OPTIONAL]
+    options, known = as_options(options), [*cfg.keys(), *OPTIONAL]
     for key in options:
         if (top := key.partition('.')[0]) not in known:
-            raise UserError(f'the config has no setting {top!r}{suggestion(top, known)}')
+            raise UserError(f'the config has no setting {top!r}{advice_on(top, cfg) or suggestion(top, known)}')
     before = leaves(cfg.to_dict())
     with building('overrides'):
         cfg.merge_from_dict(copy.deepcopy(options))  # The merge consumes each `_delete_`.
@@ -59,7 +72,7 @@ def make_request(
 ) -> Request:
     """A loaded config under ``--data``, ``--exif`` and ``--cfg-options``. The layers are by default its files."""
     layers = read_layers(cfg) if layers is None else layers
-    cfg, options = copy.deepcopy(cfg), dict(options or {})
+    cfg, options = copy.deepcopy(cfg), as_options(options)
     if exif := exif or options.get('exif'):
         options['exif'] = exif
     if data is not None:
@@ -71,13 +84,6 @@ def make_request(
     for dataset in folder_datasets(cfg) if exif else ():
         dataset['exif'] = exif
     return Request(cfg, layers, override(cfg, options))
-
-
-def resolve(cfg: Config, processes: int) -> None:
-    """Replace the settings of ``cfg`` by those of its plan, for a program that builds the parts by itself."""
-    plan = plan_settings(Request.of_config(cfg), Data(), Machine.current()._replace(processes=processes))
-    for key in plan.cfg:
-        cfg[key] = plan.cfg[key]
 
 
 def speed_up(model: nn.Module, cfg: Config) -> None:

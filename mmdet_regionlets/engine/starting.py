@@ -14,13 +14,15 @@ from ..compat.cpu_distributed import join_processes
 from ..errors import UserError, needing_space
 from ..paths import ROOT, StrPath
 from .checkpoints import read_checkpoint
-from .config_tree import UNSET, folder_datasets, is_under, leaves, lookup
+from .config_tree import UNSET, folder_datasets, is_path_setting, is_under, leaves, lookup
 from .data_on_disk import Data
 from .plan import OF_ONE_START, Machine, Plan
 from .request import Request
 from .resuming import CannotResume, resume_plan
 from .seen_images import seen_by
-from .stored_config import UNREADABLE, parse_config
+from .stored_config import UNREADABLE, parse_config, unvouched_setting
+from .stored_plan import read_plan
+from .unheeded import FILLED_BY_RECIPE
 
 _Result = TypeVar('_Result')
 
@@ -79,7 +81,7 @@ def plan_resumed_run(request: Request, run: Path, named: str | None) -> Plan | N
 
 def _command_to_go_on(request: Request, checkpoint: dict[str, Any], source: StrPath, run: Path) -> str:
     """The user's own command, as a new run from the weights of ``source``."""
-    cfg, options = request.cfg, _spelt_options(request)
+    cfg, options = request.cfg, _earlier_options(request, checkpoint, source) | _spelt_options(request)
     config = Path(cfg.filename or 'CONFIG')
     words = ['regionlets', 'train', config.stem if config.resolve().is_relative_to(ROOT / 'configs') else str(config)]
     roots = {node.get('data_root') for node in folder_datasets(cfg)}
@@ -93,6 +95,29 @@ def _command_to_go_on(request: Request, checkpoint: dict[str, Any], source: StrP
         options['resume'] = False
     pairs = [f'{key}={_as_option(value)}' for key, value in {**options, 'load_from': str(source)}.items()]
     return shlex.join([*words, '--cfg-options', *pairs])
+
+
+def _earlier_options(request: Request, checkpoint: dict[str, Any], source: StrPath) -> dict[str, Any]:
+    """The stopped run's ``--cfg-options``, which a resume need not repeat, where ``request`` says nothing new."""
+    try:
+        stored = Config(parse_config(checkpoint['meta'].get('cfg') or ''))
+    except UNREADABLE:
+        return {}
+    plan = read_plan(checkpoint, source, stored)
+    if not plan or plan.shipped != request.shipped:
+        return {}
+    said = [*request.without_overruled(plan.overridden).asked]
+    said += [FILLED_BY_RECIPE[key] for key in said if key in FILLED_BY_RECIPE and key not in plan.asked]
+    options = {
+        key: value
+        for key, value in plan.asked.items()
+        if key not in plan.from_files
+        and not (is_under(key, *said) or any(is_under(other, key) for other in said))
+        and not is_path_setting(key)
+        and not is_under(key, 'custom_imports')  # A checkpoint may be a stranger's.
+        and not unvouched_setting({key: value}, request.cfg)
+    }
+    return _spelt_options(Request(stored, options=options))
 
 
 def _spelt_options(request: Request) -> dict[str, Any]:
@@ -129,6 +154,7 @@ def claiming(run: Path, resumes: bool, last: Path | None) -> Iterator[None]:
 
     def claim() -> None:
         stack.enter_context(run_folder.locked(run))
+        run_folder.refuse_foreign_config(run)
         if not resumes:
             run_folder.refuse_overwrite(run)
         elif run_folder.last_checkpoint(run) != last:

@@ -144,6 +144,16 @@ def stored_config(checkpoint: dict[str, Any], source: StrPath) -> Config:
     return Config({**settings, 'default_scope': 'mmdet', 'test_cfg': dict(type='TestLoop')}, cfg_text=' ')
 
 
+def trains_without_flips(text: str | None) -> bool:
+    """Whether a stored config has turned off the flips in its training pipeline."""
+    try:
+        steps = [node for _, node in dicts(parse_config(text or '').get('train_dataloader'))]
+    except UNREADABLE:
+        return False
+    chances = [step.get('prob') for step in steps if step.get('type') == 'RandomFlip']
+    return bool(chances) and not any(chances)
+
+
 def recipe_choices(text: str | None) -> tuple[int, dict[str, list[float]]] | None:
     """The image size and the anchors' shapes in a stored config, if it is a recipe's."""
     try:

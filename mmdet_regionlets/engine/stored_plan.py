@@ -17,8 +17,9 @@ from .plan import Plan
 def plan_text(plan: Plan) -> str:
     """All of the plan but its config."""
     splits = {role: ' '.join(examples) for role, examples in plan.splits.items() if examples}
-    about = dict(classes=plan.classes, shipped=plan.shipped, asked=dict(plan.asked), from_files=plan.from_files)
-    return json.dumps(dict(format=FORMAT, **about, regroups=plan.regroups, splits=splits), indent=1)
+    about = dict(format=FORMAT, classes=plan.classes, shipped=plan.shipped, asked=dict(plan.asked))
+    sources = dict(from_files=plan.from_files, overridden=plan.overridden)
+    return json.dumps({**about, **sources, 'regroups': plan.regroups, 'splits': splits}, indent=1)
 
 
 def plan_meta(plan: Plan) -> dict[str, str]:
@@ -41,6 +42,9 @@ def read_plan(checkpoint: dict[str, Any], source: StrPath, cfg: Config) -> Plan 
         splits = {role: tuple(text.split()) for role, text in stored['splits'].items()}
         from_files, shipped = (tuple(map(str, stored[key])) for key in ('from_files', 'shipped'))
         classes = tuple(stored_classes(checkpoint))
-        return Plan(cfg, classes, splits, dict(stored['asked']), from_files, shipped, bool(stored['regroups']))
+        overridden = None if stored.get('overridden') is None else dict(stored['overridden'])
+        return Plan(
+            cfg, classes, splits, dict(stored['asked']), from_files, shipped, bool(stored['regroups']), overridden
+        )
     except (KeyError, TypeError, ValueError, AttributeError, RecursionError) as error:
         raise UserError(f'the plan in {source} is damaged; copy or download the file again') from error

@@ -17,10 +17,10 @@ from mmdet_regionlets.apis.prediction import to_pixels
 from mmdet_regionlets.engine import recipe
 from mmdet_regionlets.engine.config_tree import datasets
 from mmdet_regionlets.engine.data_settings import use_folder
-from mmdet_regionlets.engine.settings import load_config, override, resolve
+from mmdet_regionlets.engine.settings import load_config, override
 from mmdet_regionlets.evaluation.voc_metric import VOCAPMetric
 
-from ..support import zoo_config
+from ..support import resolve, zoo_config
 from .layouts import OBJECTS, WITH_SPLITS, coco, contents, kinds, picture, write, xml
 
 LOAD = [dict(type='LoadImageFromFile'), dict(type='LoadAnnotations'), dict(type='PackDetInputs')]

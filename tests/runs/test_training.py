@@ -20,9 +20,9 @@ from mmdet_regionlets.compat import cpu_amp
 from mmdet_regionlets.datasets.folder import DetectionFolderDataset
 from mmdet_regionlets.engine import RegionletsRunner
 from mmdet_regionlets.engine.checkpoints import read_checkpoint
-from mmdet_regionlets.engine.settings import load_config, override, resolve
+from mmdet_regionlets.engine.settings import load_config, override
 
-from ..support import zoo_config
+from ..support import resolve, zoo_config
 from . import tiny
 
 EVERY_STEP = {'default_hooks.checkpoint.interval': 1}

@@ -17,10 +17,10 @@ from mmdet_regionlets.annotations import Folder
 from mmdet_regionlets.engine import RegionletsRunner
 from mmdet_regionlets.engine.config_tree import dicts
 from mmdet_regionlets.engine.data_settings import use_folder
-from mmdet_regionlets.engine.settings import load_config, override, resolve
+from mmdet_regionlets.engine.settings import load_config, override
 from mmdet_regionlets.runtime.fusion import accelerate
 
-from ..support import CHECKOUT, build, without_pretrained, zoo_config
+from ..support import CHECKOUT, build, resolve, without_pretrained, zoo_config
 
 CONFIGS = {entry['name']: entry['config'] for entry in mmdet_regionlets.list_zoo() if not entry['weights']}
 _SEEN = set()

@@ -7,6 +7,7 @@ from mmdet.registry import HOOKS
 from mmengine import dist
 from mmengine.hooks import CheckpointHook
 
+from ...errors import UserError
 from ...run_folder import BEST
 from ..checkpoints import read_checkpoint
 from ..loops import SeekingEpochLoop
@@ -60,6 +61,8 @@ class SafeCheckpointHook(CheckpointHook):
         if 'auto' in self.key_indicators:
             self._init_rule(self.rules, [next(iter(metrics))])
         key = self.key_indicators[0]
+        if key not in metrics:
+            raise UserError(f'save_best names {key!r}, and the validation gives {", ".join(metrics)}')
         # A tie goes to the later weights: early scores are often all zero.
         if key not in self.best or not self.is_better_than[key](self.best[key], metrics[key]):
             self.best = dict(metrics)
