@@ -4,7 +4,7 @@ import os
 from collections import defaultdict
 from typing import NamedTuple
 
-from .files import ancestors, fold, parent, suffix
+from .files import ancestors, fold, is_inside, parent, suffix
 from .ledger import Ledger
 from .records import class_key
 
@@ -25,6 +25,15 @@ class Names(NamedTuple):
         return self.contradicts(other) and any(
             indexes.get(class_key(name), index) != index for index, name in other.by_index.items()
         )
+
+
+def listed_names(path: str, lines: dict[int, str], labels: dict[str, str]) -> Names:
+    """Blank ``lines`` take up no number if a label below the list, of the texts in ``labels``, uses one of them."""
+    if blanks := {str(index) for index, name in lines.items() if not name}:
+        texts = [text for label, text in labels.items() if is_inside(label, parent(path))] or labels.values()
+        if any(not blanks.isdisjoint(row.split()[:1]) for text in texts for row in text.splitlines()):
+            lines = dict(enumerate(filter(None, lines.values())))
+    return Names(path, lines)
 
 
 def is_names_file(path: str) -> bool:

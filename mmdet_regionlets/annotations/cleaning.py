@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from .images import Header, read_header
 from .ledger import Ledger
-from .records import Box, Record, class_key
+from .records import LARGEST_FRACTION, Box, Record, class_key
 from .visiting import visit
 
 FRAMES = ('raw', 'turned')
@@ -22,6 +22,12 @@ def clean_all(records: list[Record], exif: str | None, ledger: Ledger) -> list[R
         frame = exif or _stored_frame(record, header) or ('turned' if record.upright else usual)
         _clean(record, header, frame, ledger)
     return [record for record, _ in pairs]
+
+
+def _has_fractions(record: Record) -> bool:
+    """Some converters write fractions of the image into formats that count pixels. All boxes would be specks."""
+    are_small = all(max(box.corners) <= LARGEST_FRACTION for box in record.boxes)
+    return are_small and any(value % 1 for box in record.boxes for value in box.corners)
 
 
 def _stored_frame(record: Record, header: Header) -> str | None:
@@ -54,6 +60,9 @@ def _clean(record: Record, header: Header, frame: str | None, ledger: Ledger) ->
             f'it gives {record.image} the size {record.size[0]}x{record.size[1]}, but the image is '
             f'{header.size[0]}x{header.size[1]}; restore the image that was labelled, or correct the size',
         )
+    if not record.fractional and _has_fractions(record):
+        message = f'the boxes of {record.image} are fractions, not pixels; multiply them by its width and height'
+        ledger.error('bad-file', record.source, message)
     raw = frame == 'raw' and header.orientation != 1
     width, height = header.raw_size if raw else header.size
     kept: dict[tuple, Box] = {}

@@ -4,10 +4,10 @@ import re
 from typing import Any
 
 from .files import stem
-from .geometry import around_rotated
+from .geometry import around, around_rotated
 from .matching import Finder
 from .naming import meaning
-from .records import BadFile, Box, Record, flag, number
+from .records import BadFile, Box, Corners, Record, flag, number
 
 # Files of the COCO release that hold other tasks, or no labels.
 OTHER_TASKS = re.compile(r'(captions|person_keypoints|stuff|panoptic|image_info)_(train|val|test|unlabeled).*\.json')
@@ -30,15 +30,24 @@ def _attributes(annotation: dict) -> dict:
     return attributes if isinstance(attributes := annotation.get('attributes'), dict) else {}
 
 
+def _corners(annotation: dict) -> Corners:
+    """Of its ``bbox``, or else of its polygons."""
+    if isinstance(bbox := annotation.get('bbox'), list) and len(bbox) == 4:
+        x, y, width, height = [number(value, 'a "bbox" value') for value in bbox]
+        return x, y, x + width, y + height
+    polygons = annotation.get('segmentation')
+    if bbox or not polygons or not all(isinstance(each, list) and each and len(each) % 2 == 0 for each in polygons):
+        raise BadFile('it needs a "bbox" of [x, y, width, height]')
+    values = [number(value, 'a "segmentation" value') for polygon in polygons for value in polygon]
+    return around(values[::2], values[1::2])
+
+
 def _box(annotation: dict, categories: dict[str, dict], masks_are_objects: bool) -> Box:
     if (category := categories.get(_key(annotation['category_id']))) is None:
         raise BadFile(f'its category_id {annotation["category_id"]!r} is not in "categories"')
-    if not isinstance(bbox := annotation.get('bbox'), list) or len(bbox) != 4:
-        raise BadFile('it needs a "bbox" of [x, y, width, height]')
     if category['name'] is None or not (name := str(category['name'])).strip():
         raise BadFile(f'category {category["id"]!r} has no name')
-    x, y, width, height = [number(value, 'a "bbox" value') for value in bbox]
-    corners = x, y, x + width, y + height
+    corners = _corners(annotation)
     mask, attributes = annotation.get('segmentation') or None, _attributes(annotation)
     if attributes.get('rotation') and not mask:
         corners = around_rotated(corners, number(attributes['rotation'], '"rotation"'))

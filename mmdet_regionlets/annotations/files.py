@@ -1,6 +1,7 @@
 """One walk over a folder, and the reading of its text files."""
 
 import os
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
@@ -18,6 +19,7 @@ MAX_JSON_BYTES = 2 << 30
 
 DRAWN_ENDING = '.det.jpg'
 """The end of the name of a picture that ``predict`` drew."""
+_RUN_OF_ULTRALYTICS = re.compile(r'/runs/(detect|segment|pose|obb|(train|val)(?=/exp\d*/))/')
 
 
 def fold(text: str) -> str:
@@ -87,6 +89,24 @@ def read_text(path: str, limit: int = MAX_TEXT_BYTES) -> str:
     return read_bytes(path, limit).decode('utf-8-sig')
 
 
+def read_names(path: str) -> dict[int, str]:
+    """A list of class names. As in LabelImg and Darknet, a blank line between two names takes up a number."""
+    text = read_text(path).strip()
+    return dict(enumerate(map(str.strip, re.split(r'\r*\n|\r', text)))) if text else {}
+
+
+def as_on_disk(path: str) -> str:
+    """An absolute path that was written on Windows or macOS, with the letter case that its files have."""
+    found = next(filter(os.path.lexists, ancestors(path)))
+    for name in filter(None, path[len(found) :].split(os.sep)):
+        try:
+            (match,) = [other for other in os.listdir(found) if fold(other) == fold(name)]
+        except (OSError, ValueError):
+            return path
+        found = os.path.join(found, match)
+    return found
+
+
 def read_lines(path: str) -> list[str]:
     """The lines that are not blank, stripped."""
     return [line for line in map(str.strip, read_text(path).splitlines()) if line]
@@ -97,6 +117,7 @@ class Files:
 
     Attributes:
         images: All images but the pictures that ``predict`` drew, which are in ``drawn``.
+        results: What Ultralytics wrote into ``runs/``. Its predictions look just like labelled images.
         by_suffix: All other files.
     """
 
@@ -104,11 +125,15 @@ class Files:
         self.root = root
         self.images: list[str] = []
         self.drawn: list[str] = []
+        self.results: list[str] = []
         self.by_suffix: dict[str, list[str]] = defaultdict(list)
         self._known: set[str] = set()
         self._walked = {root}
         for path in walk(root):
-            self.add(path)
+            if _RUN_OF_ULTRALYTICS.search(path, len(root)):
+                self.results.append(path)
+            else:
+                self.add(path)
 
     def add(self, path: str) -> None:
         if path not in self._known:

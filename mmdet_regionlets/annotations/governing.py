@@ -10,7 +10,7 @@ from typing import Any
 
 import yaml
 
-from .files import is_inside, parent, read_lines, read_text, suffix
+from .files import as_on_disk, is_inside, parent, read_lines, read_names, read_text, suffix
 from .naming import IMAGE_FOLDERS, is_foreign, meaning
 from .records import BadFile
 
@@ -42,7 +42,7 @@ class Governor:
 
 
 def _join(base: str, written: str) -> str:
-    return os.path.normpath(os.path.join(base, os.path.expanduser(written)))
+    return as_on_disk(os.path.normpath(os.path.join(base, os.path.expanduser(written))))
 
 
 def _ends(written: str) -> list[str]:
@@ -168,10 +168,13 @@ def _read_darknet(path: str, settled: bool) -> Governor | None:
             governor.faults.append(('error', f'names = {written} does not exist; restore it, or correct the path'))
             return governor
         try:
-            governor.names = dict(enumerate(read_lines(governor.names_file)))
+            governor.names = read_names(governor.names_file)
         except UnicodeDecodeError as error:
             raise BadFile(f'the encoding of {governor.names_file} is not UTF-8; save it as UTF-8') from error
-        if 'classes' in options and _whole_number(options['classes'], 'classes') != len(governor.names):
+        count = _whole_number(options['classes'], 'classes') if 'classes' in options else len(governor.names)
+        if count == len(filled := list(filter(None, governor.names.values()))):  # So blank lines are no classes.
+            governor.names = dict(enumerate(filled))
+        if count != len(governor.names):
             message = f'classes is {options["classes"]}, but {governor.names_file} has {len(governor.names)} names'
             governor.faults.append(('error', f'{message}; correct one of them'))
     return governor

@@ -7,6 +7,7 @@ from .ledger import Ledger
 from .records import BadFile, Box, Record, flag, number
 
 _WITHOUT_AREA = ('point', 'points', 'line', 'linestrip')
+_NO_CLASSES = ('__ignore__', '_background_')  # labelme's own names for regions that are no object.
 
 
 def _box(shape: dict, kind: str) -> Box:
@@ -26,7 +27,7 @@ def read(path: str, content: dict, ledger: Ledger) -> tuple[Record, str]:
     """The record, still without its image, and the image's path as the file has it."""
     shapes = []
     for shape in content['shapes']:
-        if (kind := shape.get('shape_type') or 'polygon') in _WITHOUT_AREA:
+        if (kind := shape.get('shape_type') or 'polygon') in _WITHOUT_AREA or shape['label'] in _NO_CLASSES:
             ledger.warn('dropped-shape', path, f'the {kind} {shape["label"]!r} outlines no object, and is dropped')
         else:
             shapes.append((_box(shape, kind), shape.get('group_id') if kind in ('polygon', 'mask') else None))

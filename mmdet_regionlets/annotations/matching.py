@@ -50,7 +50,7 @@ class _Group(NamedTuple):
 
 def _parse(written: str) -> tuple[str, str, str]:
     """(folder, folded stem, suffix) of a path from any machine. It may lack the suffix."""
-    folder, _, name = written.strip().replace('\\', '/').rpartition('/')
+    folder, _, name = written.strip().strip('"').replace('\\', '/').rpartition('/')
     return (folder, fold(stem(name)), suffix(name)) if is_image(name) else (folder, fold(name), '')
 
 
@@ -78,6 +78,8 @@ class Finder:
                 self._by_clue[naming.meaning(naming.split_folder(relative))].append(folder)
         self._joined: dict[tuple[str, ...] | str, Index] = {}
         self._claims: dict[tuple[bool, str, str], tuple[tuple[str, ...], bool, _Wanted]] = {}
+        self._owners: dict[str, str] = {}  # By image: the file that labels it and is named after its folder.
+        self._guests: list[tuple[str, list[tuple[_Wanted, str]]]] = []  # Other files' hints and matches.
 
     def has_namesake(self, path: str) -> bool:
         """Whether any image has the stem of ``path``."""
@@ -93,14 +95,41 @@ class Finder:
 
         The file's own name counts first, since files are often renamed without their content.
         """
-        groups = defaultdict(list)
+        groups, inside = defaultdict(list), {}
         taken = {(parent(label), fold(stem(label))) for label in labels}
         for label, written in labels.items():
             near, (folder, name, ending) = parent(label), _parse(written)
+            if not name and is_image(stem(label)):  # As in a.jpg.xml.
+                _, name, ending = _parse(stem(label))
+            inside[label] = folder, name
             folder = folder if folder and self._stated(near, folder) else ''
             other_name = '' if (near, name) in taken else name
             groups[_Group(near, folder, '', True)].append(_Wanted(label, '', fold(stem(label)), other_name, ending))
-        return {each.source: image for group, wanted in groups.items() for each, image in self._find(group, wanted)}
+        images = {each.source: image for group, wanted in groups.items() for each, image in self._find(group, wanted)}
+        self._warn_of_two_names(images, inside)
+        return images
+
+    def _warn_of_two_names(self, images: dict[str, str], inside: dict[str, tuple[str, str]]) -> None:
+        """Where a label's own path and the (folder, name) inside it disagree, and either might be the right one."""
+        renamed = {label for label, image in images.items() if fold(stem(label)) != fold(stem(image))}
+        named_alike = {parent(label) for label in images.keys() - renamed}
+        for label, image in images.items():
+            folder, name = inside[label]
+            if label in renamed:
+                if parent(label) in named_alike and not is_image(stem(label)):
+                    message = f'no image has its name, so it is taken to label {image}, which is named inside it'
+                    self._ledger.warn('by-name', label, message)
+            elif image not in (rivals := self._indexes[parent(image)].get(name, [image])):
+                message = f'it is taken to label {image}, whose name it has, though {rivals[0]} is named inside it'
+                self._ledger.warn('by-name', label, message)
+            elif folder and self._is_another_of_a_series(folder, parent(image), parent(label)):
+                message = f'it is taken to label {image}, though it names the folder {folder.strip("/")[:200]!r}'
+                self._ledger.warn('by-name', label, message)
+
+    def _is_another_of_a_series(self, written: str, actual: str, near: str) -> bool:
+        """As ``cam1`` is for ``cam2``. Labels that lie in the images' place have moved with them."""
+        said, place = naming.place(written), self._place(actual)
+        return bool(said and place) and place != self._place(near) and naming.are_alternatives(said[-1], place[-1])
 
     def named(self, paths: Iterable[str], source: str, hint: str = '', near: str = '') -> dict[str, str]:
         """The image for each of the ``paths`` that the file ``source`` holds. They may be mere stems."""
@@ -114,6 +143,31 @@ class Finder:
             for folder, wanted in groups.items()
             for each, image in self._find(_Group(near or parent(source), folder, hint, False), wanted)
         }
+
+    def report_borrowed_images(self) -> None:
+        """Once all files are read: those whose bare names all lead into the folder of another such file.
+
+        That is how ``val.json`` looks when ``val/`` is gone and ``train/`` has the same names.
+        """
+        for hint, matched in self._guests:
+            each, image = matched[0]
+            if all(self._owners.get(other, each.source) != each.source for _, other in matched):
+                owner = self._owners[image]
+                if naming.are_alternatives(hint, self._place(parent(image))[-1]):
+                    self._refuse(
+                        each, f'is not in the folder ({image} belongs to {owner}); add it, or remove its labels'
+                    )
+                else:
+                    self._ledger.warn('by-name', each.source, f'its names all lead to the images of {owner}')
+
+    def _note_owners(self, group: _Group, matched: list[tuple[_Wanted, str]]) -> None:
+        """For a file that gives its images no folder, so that only its own name says where they belong."""
+        owned = [
+            (each, image) for each, image in matched if naming.is_named_after(group.hint, self._place(parent(image)))
+        ]
+        self._owners.update((image, each.source) for each, image in owned)
+        if matched and not owned and naming.meaning(group.hint) != 'trainval':
+            self._guests.append((group.hint, matched))
 
     def _place(self, folder: str) -> tuple[str, ...]:
         return naming.place(self._files.relative(folder))
@@ -179,6 +233,9 @@ class Finder:
             return 'firm'
         shared = _shared_start(near, actual)
         said, actual = words or near[shared:], actual[shared:]
+        if not said and actual and naming.are_alternatives(group.hint, actual[-1]):
+            # People divide the labels of train/ into train.json and val.json, but not batch1/ into batch2.json.
+            return 'by name' if naming.meaning(group.hint) else 'no'
         agreed = _shared_start(said[::-1], actual[::-1])
         if agreed == len(said) or 0 < agreed == len(actual):
             return 'firm'
@@ -213,6 +270,8 @@ class Finder:
             else:
                 self._refuse(each, 'is not in the folder; add it, or remove its labels')
         self._warn_of_guesses(group, matched, trusts)
+        if group.hint and not naming.place(group.written):
+            self._note_owners(group, matched)
         return matched + outside
 
     def _warn_of_guesses(self, group: _Group, matched: list[tuple[_Wanted, str]], trusts: dict[str, str]) -> None:

@@ -1,6 +1,8 @@
 """Which split each image is in, and what becomes of the images that no file labels."""
 
+import filecmp
 import os
+import re
 from collections import defaultdict
 
 from . import naming
@@ -9,6 +11,7 @@ from .ledger import Ledger
 from .records import Part, Record
 
 _PER_IMAGE = ('VOC', 'YOLO', 'labelme')  # Their tools write no file for an image without objects.
+_COPY_MARK = re.compile(r'^copy of |( - copy| copy)?( ?\(\d+\)| \d+)?$')  # What file managers add to a name.
 
 
 def _split_top(files: Files, folder: str) -> str | None:
@@ -42,15 +45,32 @@ def _negatives(files: Files, records: list[Record]) -> list[str]:
     return list(filter(is_negative, unlabelled))
 
 
+def _without_copies(negatives: list[str], records: list[Record], ledger: Ledger) -> list[str]:
+    """``a - Copy.jpg`` has no label file, but it shows the objects of ``a.jpg``."""
+    originals = {(parent(r.image), fold(stem(r.image))): r.image for r in records if r.boxes} if negatives else {}
+    kept = []
+    for image in negatives:
+        original = originals.get((parent(image), _COPY_MARK.sub('', fold(stem(image)))), '')
+        if os.path.isfile(original) and os.path.isfile(image) and filecmp.cmp(original, image, shallow=False):
+            ledger.set_aside('unlabelled', image, f'it is a copy of {original} without its labels')
+        else:
+            kept.append(image)
+    return kept
+
+
 def _inferred_parts(files: Files, records: list[Record], stated: list[Part]) -> list[Part]:
     """For images in no list: the split that their label file states, or else the one that their folder names."""
     listed = {image for part in stated for image in part.images}
     listed_folders = set(map(parent, listed))
     splits: dict[str, str] = {}
+    folders = {parent(path) for record in records for path in (record.image, record.source)}
+    series = naming.split_series({name for folder in folders for name in files.relative(folder).split('/')})
 
     def by_folder(path: str) -> str:
         if (folder := parent(path)) not in splits:
-            splits[folder] = '' if folder in listed_folders else naming.split_folder(files.relative(folder))
+            relative = files.relative(folder)
+            name = naming.split_folder(relative) or next(filter(series.__contains__, relative.split('/')), '')
+            splits[folder] = '' if folder in listed_folders else name
         return splits[folder]
 
     groups: dict[str, Part] = {}
@@ -90,6 +110,7 @@ def assign(
     listed = dict.fromkeys(image for part in stated for image in part.images)
     negatives = [image for image in listed if image not in labelled]
     negatives += [] if governed else [image for image in _negatives(files, records) if image not in listed]
+    negatives = _without_copies(negatives, records, ledger)
     records = records + [Record(image, image) for image in negatives]
     parts = stated if governed else _place_the_rest(files, stated + _inferred_parts(files, records, stated))
     placed = {image for part in parts for image in part.images}

@@ -1,6 +1,8 @@
 """What the names of folders and files say: which split they hold, and what kind of file."""
 
 import re
+from collections import defaultdict
+from collections.abc import Iterable
 from functools import lru_cache
 
 from .files import fold
@@ -41,6 +43,17 @@ def split_folder(folder: str) -> str:
     return next((name for name in folder.split('/')[::-1] if _SPLIT_FOLDER.fullmatch(name.lower())), '')
 
 
+def split_series(names: Iterable[str]) -> set[str]:
+    """Those of ``names`` that differ from another only in the split, as ``pets_train`` and ``pets_val`` do.
+
+    Alone, a name such as ``freight_train`` says no split.
+    """
+    series = defaultdict(list)
+    for name in filter(meaning, names):
+        series[_SPLIT_IN_NAME.sub('/', name.lower())].append(name)
+    return {name for own in series.values() if len(set(map(meaning, own))) > 1 for name in own}
+
+
 @lru_cache(maxsize=4096)
 def place(folder: str) -> tuple[str, ...]:
     """The parts of a path that say which files it holds, without those that say what they are.
@@ -61,6 +74,17 @@ def are_siblings(one: str, other: str) -> bool:
     if meaning(one) and meaning(other):
         return meaning(one) != meaning(other)
     return re.sub(r'\d+', '#', one) == re.sub(r'\d+', '#', other)
+
+
+def is_named_after(name: str, folder: tuple[str, ...]) -> bool:
+    """Whether the name of a label file or a subset is that of a `place`, or means the same split."""
+    return bool(folder) and (fold(name) == folder[-1] or meaning(name) == meaning(folder[-1]) != '')
+
+
+def are_alternatives(name: str, folder: str) -> bool:
+    """Whether a label file or a subset is named after another of the folder's series. ``trainval`` spans two."""
+    spans = 'trainval' in (meaning(name), meaning(folder)) or 'default' in (fold(name), folder)
+    return not spans and fold(name) != folder and are_siblings(fold(name), folder)
 
 
 def holds_masks(folder: str) -> bool:

@@ -8,6 +8,9 @@ from typing import Any, NamedTuple
 
 Corners = tuple[float, float, float, float]
 
+LARGEST_FRACTION = 1.5
+"""A coordinate beyond this is no fraction of the image's side, even of a box that overhangs: it is in pixels."""
+
 _NARROW = {code + 0xFEE0: code for code in range(ord('!'), ord('~') + 1)}  # From the full-width forms of ASCII.
 
 

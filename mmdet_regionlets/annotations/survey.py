@@ -10,8 +10,20 @@ from typing import Any
 from lxml import etree
 
 from . import coco, cvat, governing, labelme, split_lists, table, voc, yolo, yolo_sets
-from .class_names import NameFiles, Names, is_names_file
-from .files import MAX_JSON_BYTES, Files, fold, is_image, parent, read_bytes, read_lines, read_text, stem, suffix
+from .class_names import NameFiles, Names, is_names_file, listed_names
+from .files import (
+    MAX_JSON_BYTES,
+    Files,
+    fold,
+    is_image,
+    parent,
+    read_bytes,
+    read_lines,
+    read_names,
+    read_text,
+    stem,
+    suffix,
+)
 from .ledger import FORMATS, Ledger, explain
 from .matching import Finder
 from .naming import meaning
@@ -92,6 +104,7 @@ class Survey:
                     record.image = image
                     self.records.append(record)
         self.governed = self._read_texts(governors)
+        self._finder.report_borrowed_images()
         self._account_for_the_rest()
 
     def _is_ruled_out(self, path: str) -> bool:
@@ -144,7 +157,9 @@ class Survey:
                 self._unmatched['labelme'].append(labelme.read(path, content, self._ledger))
         elif 'annotations' in keys and ('images' in keys or 'categories' in keys):
             with _laid_out_as('COCO JSON'):
-                self.records += coco.read(path, content, self._finder)
+                self.records += (records := coco.read(path, content, self._finder))
+            if records and not content['annotations'] and meaning(stem(path)) != 'test':
+                self._ledger.warn('no-labels', path, 'it has no annotations, so its images count as without objects')
         elif 'images' in keys:
             self._ledger.set_aside('ignored', path, 'it lacks the "annotations" of COCO JSON')
         else:
@@ -168,7 +183,7 @@ class Survey:
 
     def _sort_texts(self) -> tuple[dict[str, str], dict[str, list[str]]]:
         """(YOLO labels, lists of images). Lists of names go to ``self._names``."""
-        labels, lists, unclear = {}, {}, {}
+        labels, lists, names, unclear = {}, {}, {}, {}
         for path in self._to_read(_TEXT_SUFFIXES):
             try:
                 text = read_text(path)
@@ -178,7 +193,7 @@ class Survey:
                     if parent(path) in self._named_folders or (self._given and self._named_folders):
                         self._ledger.pass_over(path, 'the governing file does not point to it')
                     else:
-                        self._names.append(Names(path, dict(enumerate(read_lines(path)))))
+                        names[path] = read_names(path)
                 elif split_lists.image_sets_top(path):
                     if split_lists.is_for_another_task(path, lines := read_lines(path)):
                         self._ledger.pass_over(path, "it is a list for another of VOC's tasks")
@@ -199,10 +214,11 @@ class Survey:
                 labels[path] = text
             else:
                 self._ledger.set_aside('unknown-format', path, _UNKNOWN if text.strip() else 'it is empty')
+        self._names += [listed_names(path, lines, labels) for path, lines in names.items()]
         return labels, lists
 
     def _is_list(self, path: str, lines: list[str]) -> bool:
-        if is_image(lines[0]):
+        if is_image(lines[0].strip('"')):
             return True
         return bool(meaning(stem(path))) and any(self._finder.has_namesake(f'{line}.') for line in lines[:10])
 
@@ -250,6 +266,9 @@ class Survey:
                 self._ledger.error('bad-file', path, why)
             else:
                 self._ledger.set_aside('ignored', path, why)
+        for path in self._files.results:
+            if is_image(path) or _may_hold_labels(path):
+                self._ledger.pass_over(path, "it is a result of one of Ultralytics' runs")
         for path in self.label_files:
             if self._is_ruled_out(path):
                 self._ledger.pass_over(path, f'{self._given} was given as the data')

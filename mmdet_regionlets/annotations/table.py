@@ -13,12 +13,13 @@ from .geometry import centred
 from .ledger import Ledger
 from .matching import Finder
 from .naming import meaning
-from .records import BadFile, Box, Corners, Record, number
+from .records import LARGEST_FRACTION, BadFile, Box, Corners, Record, number
 
 _MOST_TITLE_ROWS = 20
 # The headings of each column, the preferred first, without case, spaces and punctuation.
 _HEADINGS = {
     'image': 'imagepath filepath path filename file imagefile imagefilename imagename image img imageid',
+    'folder': 'folder directory dir imagefolder imagedir',
     'class': 'classname labelname categoryname class label category name classid',
     'split': 'split subset set',
     'xmin': 'xmin x1 left xtl bboxx',
@@ -111,6 +112,16 @@ def _corners(form: tuple[str, ...], a: float, b: float, c: float, d: float) -> C
     return (a, b, a + c, b + d) if form[0] == 'xmin' else centred(a, b, c / 2, d / 2)
 
 
+def _needs_folders(text: str, header: Header) -> bool:
+    """Whether a column of folders tells like-named images apart. Otherwise it is often out of date, and is not read."""
+    if 'folder' not in header.columns:
+        return False
+    image, folder = header.columns['image'], header.columns['folder']
+    rows = (cells for _, cells in _rows(text, header.delimiter) if len(cells) > max(image, folder))
+    pairs = {(cells[image], cells[folder]) for cells in rows}
+    return len(pairs) > len(dict(pairs))
+
+
 def read(path: str, text: str, header: Header, finder: Finder, ledger: Ledger) -> list[Record]:
     form, columns = _box_form(header), header.columns
     sides = [side for side in ('image width', 'image height') if side in columns]
@@ -120,6 +131,7 @@ def read(path: str, text: str, header: Header, finder: Finder, ledger: Ledger) -
         for line, cells in _rows(text, header.delimiter)
         for cell in (cells[index] for index in numeric if line > header.line and index < len(cells))
     )
+    needs_folders = _needs_folders(text, header)
     by_split: dict[str, dict[str, Record]] = defaultdict(dict)
     for line, cells in _rows(text, header.delimiter):
         if line <= header.line or cells == header.cells:  # Tables that were joined repeat their header.
@@ -130,10 +142,15 @@ def read(path: str, text: str, header: Header, finder: Finder, ledger: Ledger) -
         if not (written := cells[columns['image']]):
             raise BadFile(f'line {line} names no image; fill in the column {header.cells[columns["image"]]!r}')
         split = cells[columns['split']] if 'split' in columns else stem(path)
+        if needs_folders and cells[columns['folder']]:
+            written = f'{cells[columns["folder"]]}/{written}'
         if (record := by_split[split].get(written)) is None:
-            size = [round(_number(cells[columns[side]] or '0', side, line, decimal_comma)) for side in sides]
             record = by_split[split][written] = Record('', path, format='CSV', split=split if meaning(split) else '')
-            record.size = (size[0], size[1]) if len(size) == 2 else (0, 0)
+        if len(sides) == 2 and all(cells[columns[side]] for side in sides):
+            width, height = (round(_number(cells[columns[side]], side, line, decimal_comma)) for side in sides)
+            if record.size not in ((0, 0), (width, height)):
+                raise BadFile(f'line {line} gives {written[:200]!r} a second size; give each image a name of its own')
+            record.size = width, height
         name = cells[columns['class']]
         if name or any(cells[index] for index in numeric):  # Or else the row lists an image without objects.
             if not name:
@@ -145,7 +162,7 @@ def read(path: str, text: str, header: Header, finder: Finder, ledger: Ledger) -
     elif not text[-1].isspace():
         ledger.warn('unended', path, 'its last row has no line end; if the file was cut short, restore it')
     records = [record for group in by_split.values() for record in group.values()]
-    fractional = all(max(box.corners) <= 1.5 for record in records for box in record.boxes)
+    fractional = all(max(box.corners) <= LARGEST_FRACTION for record in records for box in record.boxes)
     for split, group in by_split.items():
         images = finder.named(group, path, split)
         for written, record in group.items():

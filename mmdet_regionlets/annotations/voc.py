@@ -66,7 +66,7 @@ def _objects(element: Any) -> list[Any]:
 
 
 def read(path: str, root: Any) -> tuple[Record, str]:
-    """The record, still without its image, and the image's name as the file has it."""
+    """The record, still without its image, and the image's path as the file has it."""
     top = {plain_tag(child.tag): child for child in root}
     size = _texts(top.get('size', ()))
     width, height = [round(number(size.get(side) or 0, f'<{side}>')) for side in ('width', 'height')]
@@ -74,4 +74,5 @@ def read(path: str, root: Any) -> tuple[Record, str]:
     challenge = _CHALLENGE.search(_texts(top.get('source', ())).get('annotation', ''))
     boxes = [box for element in _objects(root) for box in _boxes(element, challenge is not None)]
     record = Record('', path, boxes, (width, height), voc_year=int(challenge[1]) if challenge else None, format='VOC')
-    return record, (top['filename'].text or '') if 'filename' in top else ''
+    folder, name = ((top[tag].text or '').strip() if tag in top else '' for tag in ('folder', 'filename'))
+    return record, f'/{folder}/{name}'  # <folder> is a mere name from the labeller's machine, and leads nowhere.

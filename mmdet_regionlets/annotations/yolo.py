@@ -5,9 +5,8 @@ import re
 
 from .class_names import Names
 from .geometry import around, centred
-from .records import BadFile, Box, Record, number
+from .records import LARGEST_FRACTION, BadFile, Box, Record, number
 
-_SLACK = 1.5  # A fraction beyond this is no box that overhangs the image: it is in pixels.
 _FRACTION = r'[-+]?([01]?[.,]\d+|[01]\.?|\d(\.\d*)?[eE][-+]?\d+)'
 _ROW = re.compile(rf'\s*\d[\d.eE+]*([ \t]+{_FRACTION}(?!\S)){{4}}')
 
@@ -59,7 +58,7 @@ def read(path: str, text: str, names: Names | None) -> tuple[Record, list[bool]]
             raise BadFile(f'line {line} seems to hold keypoints; state their kpt_shape in data.yaml')
         if len(values) < 4 or len(values) % 2:
             raise BadFile(f'line {line} has {len(values) + 1} values; write "class x y width height", or a polygon')
-        if max(values) > _SLACK or min(values) < -_SLACK:
+        if max(values) > LARGEST_FRACTION or min(values) < -LARGEST_FRACTION:
             raise BadFile(f"line {line} is not in fractions of the image; divide by the image's width and height")
         if len(values) == 4:
             corners = centred(values[0], values[1], values[2] / 2, values[3] / 2)

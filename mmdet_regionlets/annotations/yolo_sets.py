@@ -1,13 +1,14 @@
 """From YOLO's text files to records: which image each labels, which names it takes, which split it is in."""
 
 import os
+import re
 from bisect import bisect_left
 from collections import defaultdict
 from typing import NamedTuple
 
 from . import yolo
 from .class_names import NameFiles, Names
-from .files import Files, ancestors, fold, parent, read_lines, stem
+from .files import Files, ancestors, as_on_disk, fold, parent, read_lines, stem
 from .governing import Governor
 from .ledger import Ledger
 from .matching import Finder
@@ -24,7 +25,8 @@ class Governed(NamedTuple):
 
 def _label_folders(folder: str, darknet: bool) -> list[str]:
     """Where the labels of the images in ``folder`` are, in the order in which the program looks."""
-    mirrors = ['/labels/'.join(f'{folder}/'.rsplit(name, 1))[:-1] for name in ('/images/', '/JPEGImages/')]
+    patterns = (rf'(?is)^(.*)/{name}(?=/|$)' for name in ('images', 'JPEGImages'))
+    mirrors = [as_on_disk(re.sub(pattern, r'\1/labels', folder)) for pattern in patterns]
     return list(dict.fromkeys([mirrors[1], folder, mirrors[0]] if darknet else [mirrors[0], folder]))
 
 

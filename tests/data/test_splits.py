@@ -36,7 +36,7 @@ def scenes(root, split):
 def voc(root, **lists):
     for stem in {stem for own in lists.values() for stem in own}:
         picture(root / f'JPEGImages/{stem}.jpg')
-        write(root / f'Annotations/{stem}.xml', xml(DOG))
+        write(root / f'Annotations/{stem}.xml', xml(DOG, f'{stem}.jpg'))
     for split, own in lists.items():
         write(root / f'ImageSets/Main/{split}.txt', '\n'.join(own))
     return Folder(root)
