@@ -78,7 +78,8 @@ def _inferred_parts(files: Files, records: list[Record], stated: list[Part]) -> 
         if record.image not in listed:
             first, second = (record.image, record.source)[:: 1 if record.format in _PER_IMAGE else -1]
             name = record.split or by_folder(first) or by_folder(second)
-            groups.setdefault(name, Part(name, record.source, [])).images.append(record.image)
+            by_series = name in series and not (record.split or naming.split_folder(name))
+            groups.setdefault(name, Part(name, record.source, [], by_series)).images.append(record.image)
     return list(groups.values())
 
 

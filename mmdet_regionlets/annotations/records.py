@@ -68,6 +68,8 @@ class Part(NamedTuple):
     """What the folder calls them (``valid``, ``train2017``), or ``''``."""
     source: str
     images: list[str]
+    by_series: bool = False
+    """Whether only the folders beside it make ``name`` a split, as for ``pets_val``. To format 1 it was none."""
 
 
 class BadFile(Exception):

@@ -111,7 +111,7 @@ def _arranged(folder: Folder, cfg: Config) -> dict[str, list[Record]]:
     """The folder's records by ``'train'``, ``'val'``, ``'trainval'`` and ``'test'``."""
     records = {record.image: record for record in _images_read(folder, cfg)}
     found: dict[str, dict[str, Record]] = defaultdict(dict)
-    for part in folder.parts:
+    for part in (part._replace(name='') if part.by_series else part for part in folder.parts):
         own = {image: records[image] for image in part.images if image in records}
         if any(record.boxes for record in own.values()):
             found[['', *_SPLIT_WORD.findall(part.name)][-1].lower()] |= own

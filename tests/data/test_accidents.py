@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from mmdet_regionlets.annotations import Folder
+from mmdet_regionlets.engine import format1
 
 from .layouts import coco, contents, cvat, labelme, table, xml
 from .test_labels import ANT, NAMES, ROW, SPLITS, build, json_of, names_by_folder, pairs, said, stems, usual
@@ -146,3 +147,9 @@ def test_l7_folders_that_differ_only_in_the_split_are_splits(tmp_path):
     for folder in ('freight_train', 'blood_test'):
         build(tmp_path / 'things', *pairs(folder, folder, 'ab', xml(ANT), 'xml'))
     assert Folder(tmp_path / 'things').held_out
+
+
+def test_a_run_of_format_1_keeps_its_automatic_split_of_such_folders(tmp_path):
+    for folder, own in (('pets_train', 'abcde'), ('pets_val', 'fghij')):
+        build(tmp_path, *pairs(folder, folder, own, xml(ANT), 'xml'))
+    assert {name: len(own) for name, own in format1._arranged(Folder(tmp_path), {}).items()} == dict(train=8, val=2)
