@@ -95,6 +95,8 @@ def measure(
     runner = RegionletsRunner.from_plan(
         plan, work_dir, load_from=str(trained.path), launcher=launcher, console_level=level
     )
+    if show_dir and Path(show_dir).is_absolute():  # MMDetection puts any other within this test's own folder.
+        _refuse_pictures_in_data(Path(show_dir), runner.test_dataloader.dataset)
     runner.seen = seen
     runner.register_hook(progress := ProgressHook())
     if out is not None:
@@ -111,6 +113,8 @@ def measure(
             print('note: these weights do not record their training images, so some may be among these')
         if 'metrics' in trained.checkpoint['meta'] and (count := seen.count(dataset, 'val')):
             print(f'note: {count} of these images chose the best weights, so new images may score a little lower')
+        if show_dir:
+            print(f'Pictures are in {Path(runner.work_dir, runner.timestamp, show_dir)}')
         print(f'{protocol}: {headline(metrics)}')
     return Measured(metrics, protocol)
 
@@ -140,6 +144,15 @@ def _plan_test(
             node.split = split
     cfg.classes = trained.classes
     return replace(plan_settings(Request(cfg), data, Machine.current()), chosen_images=chosen), seen
+
+
+def _refuse_pictures_in_data(pictures: Path, dataset: Any) -> None:
+    """Each picture gets the name of its image, so it would replace that image, or be taken for a new one."""
+    folders = {Path(dataset.get_data_info(index)['img_path']).parent for index in range(len(dataset))}
+    if root := getattr(dataset, 'data_root', None):
+        folders.add(Path(root).parent if Path(root).is_file() else Path(root))
+    if any(pictures.resolve().is_relative_to(folder.resolve()) for folder in folders):
+        raise UserError(f'--show-dir {pictures} lies in the data, whose images it could overwrite; pass another folder')
 
 
 def _protocol(dataset: Any, trained_on: int | None) -> str:

@@ -16,6 +16,10 @@ from ..paths import StrPath, replacing
 FORMAT = 2  # Format 2 adds the plan to `meta`; see format1.py.
 
 
+class DamagedCheckpoint(UserError):
+    """The file is cut short, or is no checkpoint."""
+
+
 class _Skipped:
     """Takes the place of the log history in checkpoints of mmengine's own runner."""
 
@@ -61,7 +65,7 @@ def read_checkpoint(source: StrPath) -> dict[str, Any]:
     except (pickle.UnpicklingError, RuntimeError, EOFError, KeyError, IndexError, OSError) as error:
         if call := re.search(r'GLOBAL (\S+)', str(error)):
             raise UserError(f'{name} would run code when loaded ({call[1]}), and is refused') from error
-        raise UserError(f'{name} is not a whole PyTorch checkpoint; copy or download it again') from error
+        raise DamagedCheckpoint(f'{name} is not a whole PyTorch checkpoint; copy or download it again') from error
     if not isinstance(content, dict) or 'state_dict' not in content:
         content = {'state_dict': content}
     if not isinstance(content.get('meta'), dict):

@@ -49,7 +49,7 @@ def _dotted(node: ast.AST) -> str | None:
         case ast.Name(id=name):
             return name
         case ast.Attribute(value=holder, attr=part) | ast.Subscript(value=holder, slice=ast.Constant(value=part)):
-            return (start := _dotted(holder)) and f'{start}.{part}'
+            return (start := _dotted(holder)) and f'{start}.{part!s}'
     return None
 
 

@@ -13,7 +13,7 @@ from .. import run_folder
 from ..compat.cpu_distributed import join_processes
 from ..errors import UserError, needing_space
 from ..paths import ROOT, StrPath
-from .checkpoints import read_checkpoint
+from .checkpoints import DamagedCheckpoint, read_checkpoint
 from .config_tree import UNSET, folder_datasets, is_path_setting, is_under, leaves, lookup
 from .data_on_disk import Data
 from .plan import OF_ONE_START, Machine, Plan
@@ -67,7 +67,12 @@ def plan_resumed_run(request: Request, run: Path, named: str | None) -> Plan | N
     # A run that was killed before its first full save starts again, but its best weights still count.
     if not (source := last or next(run.glob(run_folder.BEST), None)):
         return None
-    checkpoint = read_checkpoint(source)
+    try:
+        checkpoint = read_checkpoint(source)
+    except DamagedCheckpoint as error:
+        if last and Path(last).resolve().parent == run.resolve():
+            raise UserError(f'{error}, or remove it to go on from the checkpoint before') from error
+        raise
     try:
         if last:
             require_training_state(checkpoint, source)

@@ -168,3 +168,19 @@ def test_moved_data_gets_a_message_that_names_the_flag(stopped):
         mmdet_regionlets.test('iter_4.pth')
     with pytest.raises(UserError, match='no data in gone; pass --data'):
         mmdet_regionlets.train('regionlets-demo', resume='iter_4.pth')
+
+
+def test_u7_pictures_of_a_test_do_not_replace_its_images(stopped):
+    data = Path(shutil.copytree(stopped.data, 'data')).resolve()
+    before = tiny.snapshot(data)
+    for folder in (data, data / 'pictures'):
+        with pytest.raises(UserError, match='lies in the data'):
+            mmdet_regionlets.test(stopped.run, data, show_dir=folder)
+    assert tiny.snapshot(data) == before
+
+
+def test_u6_a_run_with_a_damaged_last_checkpoint_is_told_how_to_go_on(stopped):
+    shutil.copytree(stopped.run, 'run')
+    Path('run/iter_6.pth').write_bytes(Path('run/iter_4.pth').read_bytes()[:1000])
+    with pytest.raises(UserError, match='iter_6.pth is not a whole .* remove it to go on'):
+        mmdet_regionlets.train('regionlets-demo', resume='run')
