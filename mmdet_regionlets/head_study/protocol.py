@@ -23,6 +23,9 @@ STRIDE = 16
 
 _HEAD = 'model.roi_head'
 _HEAD_RULES = ('model.train_cfg.rcnn', 'model.test_cfg.rcnn')
+# Another class in one of these places belongs to the head's method, whichever file names it.
+_METHODS = ('model.train_cfg.rcnn.assigner.type', 'model.train_cfg.rcnn.sampler.type', 'model.test_cfg.rcnn.nms.type')
+_SAMPLES = 'model.train_cfg.rcnn.sampler.num'
 # What changes a score in an ordinary run. The study has its own of each.
 _REPLACED = (
     *('model', 'optim_wrapper', 'param_scheduler', 'train_cfg', 'recipe', 'load_from', 'classes'),
@@ -75,6 +78,7 @@ def _take_head(cfg: Config, path: StrPath) -> dict[str, Any]:
             replaced.append(f'{_HEAD}.bbox_head.{key}')
     cfg.model.roi_head = head
     changes = {key: value for layer in layers if _is_variation(layer) for key, value in layer.changes.items()}
+    count = lookup(cfg, _SAMPLES)
     for key in changes:
         if is_under(key, *_HEAD_RULES):
             _copy_setting(studied, cfg, key)
@@ -83,6 +87,11 @@ def _take_head(cfg: Config, path: StrPath) -> dict[str, Any]:
                 f'{path} changes {key}, but the study takes only the RoI head from a config; '
                 'leave that out of it, and change the protocol with --cfg-options'
             )
+    for key in _METHODS:
+        if lookup(studied, key) not in (lookup(cfg, key), UNSET):
+            _copy_setting(studied, cfg, key)
+    if _SAMPLES not in changes and lookup(cfg, _SAMPLES) != UNSET:  # Another sampler has brought its own number.
+        cfg.merge_from_dict({_SAMPLES: count})
     if imports := _own_modules(studied):
         cfg.custom_imports = dict(imports=imports)
     return {key: changes[key] for key in changes if is_under(key, _HEAD, *_HEAD_RULES) and 'num_classes' not in key}
