@@ -3,6 +3,7 @@
 from typing import Any
 
 import torch
+from mmcv.ops import RoIAlign
 from mmdet.models import FasterRCNN
 from torch import Tensor, nn
 
@@ -28,15 +29,20 @@ class ExportedDetector(nn.Module):
         except Unserved as part:
             raise UserError(f'export takes what FixedShapeFasterRCNN serves, and not {part}') from part
         assert isinstance(self.rules.boxes, BoxTesting)
-        if self.rules.boxes.suppression.decay:
+        if (suppression := self.rules.boxes.suppression).decay:
             raise UserError(
                 'ONNX has plain NMS alone; pass --cfg-options model.test_cfg.rcnn.nms._delete_=True '
-                'model.test_cfg.rcnn.nms.iou_threshold=0.3'
+                f'model.test_cfg.rcnn.nms.iou_threshold={suppression.iou}'
             )
         replace_roi_align(detector.roi_head)
-        for module in detector.modules():
+        for name, module in detector.named_modules():
+            if isinstance(module, RoIAlign):
+                raise UserError(
+                    f"mmcv's RoIAlign has no ONNX form, and {name.partition('.roi_layers')[0]} uses it; "
+                    'use RoIAlignExtractor there'
+                )
             if type(module).__module__.startswith('mmcv.ops'):
-                raise UserError(f"mmcv's {type(module).__name__} has no ONNX form; use this package's module for it")
+                raise UserError(f"mmcv's {type(module).__name__} has no ONNX form, and {name} is one")
         self.detector, self.min_score = detector, min_score
 
     def forward(self, batch: Tensor, size: Tensor, original: Tensor) -> tuple[Tensor, Tensor, Tensor]:

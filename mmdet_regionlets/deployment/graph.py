@@ -1,15 +1,20 @@
 """Tracing the two halves, and joining them. The network's input size depends on the image's, which
 ``torch.export`` can follow through a resize but not through convolutions."""
 
+import contextlib
+import io
 import json
 import logging
+import traceback
 import warnings
+from pathlib import Path
 from typing import Any
 
 import onnx
 import torch
 from torch.export import Dim
 
+from ..errors import UserError
 from .detector import ExportedDetector
 from .preprocessing import Preprocessing
 from .translations import TRANSLATIONS
@@ -18,15 +23,32 @@ _JOINTS = ['batch', 'size', 'original']
 OUTPUTS = ['boxes', 'scores', 'labels']
 
 
+def _cause(error: BaseException) -> str:
+    """The end of a message: the last ``forward`` outside PyTorch that the trace reached, and what stopped it."""
+    error = error.__cause__ or error
+    pytorch = Path(torch.__file__).parent
+    places = [
+        f' at {frame.filename}, line {frame.lineno}'
+        for frame in traceback.extract_tb(error.__traceback__)
+        if frame.name == 'forward' and not Path(frame.filename).is_relative_to(pytorch)
+    ]
+    reason = str(error).strip().partition('\n')[0]
+    return f'{places[-1] if places else ""}: {reason}'
+
+
 def trace(module: torch.nn.Module, example: tuple, axes: tuple, inputs: list[str], outputs: list[str]) -> Any:
     """``module`` as an ONNX model. ``axes`` names, for each input, the sizes that may differ from the example's."""
     logging.getLogger('torch.onnx').setLevel(logging.ERROR)
-    with torch.no_grad(), warnings.catch_warnings():
+    # A trace that fails prints its whole graph so far.
+    with torch.no_grad(), warnings.catch_warnings(), contextlib.redirect_stderr(io.StringIO()):
         warnings.simplefilter('ignore')
-        program: Any = torch.onnx.export(
-            module.eval(), example, dynamic_shapes=axes, input_names=inputs, output_names=outputs, opset_version=18,
-            custom_translation_table=TRANSLATIONS, verbose=False,
-        )  # fmt: skip
+        try:
+            program: Any = torch.onnx.export(
+                module.eval(), example, dynamic_shapes=axes, input_names=inputs, output_names=outputs, opset_version=18,
+                custom_translation_table=TRANSLATIONS, verbose=False,
+            )  # fmt: skip
+        except torch.onnx.OnnxExporterError as error:
+            raise UserError(f'PyTorch cannot export this model to ONNX{_cause(error)}') from error
     model = program.model_proto
     graph = model.graph
     for part in (model, graph, *graph.node, *graph.input, *graph.output, *graph.initializer):

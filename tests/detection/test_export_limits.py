@@ -1,0 +1,36 @@
+"""What export cannot hold gets one line that says where it is, and what to do."""
+
+import pytest
+import torch
+
+from mmdet_regionlets import UserError
+from mmdet_regionlets.deployment.detector import ExportedDetector
+from mmdet_regionlets.deployment.graph import trace
+
+from .detectors import detector
+
+
+@pytest.mark.parametrize(
+    ('change', 'advice'),
+    [
+        ({'test_cfg.rcnn.nms': dict(type='soft_nms', iou_threshold=0.6)}, r'nms\.iou_threshold=0\.6$'),
+        (
+            {'roi_head': dict(type='DoubleHeadRoIHead', reg_roi_scale_factor=1.3)},
+            r'roi_head\.bbox_roi_extractor uses it; use RoIAlignExtractor',
+        ),
+    ],
+)
+def test_the_advice_fits_the_model(change, advice):
+    with pytest.raises(UserError, match=advice):
+        ExportedDetector(detector('stock fpn', change).eval(), 0.3)
+
+
+class BranchesOnAValue(torch.nn.Module):
+    def forward(self, x):
+        return x / 2 if x.max() > 1 else x
+
+
+def test_a_module_that_cannot_be_traced_is_named_in_one_line(capsys):
+    with pytest.raises(UserError, match=r'test_export_limits\.py, line \d+: .*data-dependent') as refusal:
+        trace(torch.nn.Sequential(BranchesOnAValue()), (torch.ones(3),), (None,), ['x'], ['y'])
+    assert '\n' not in str(refusal.value) and 'def forward' not in capsys.readouterr().err
