@@ -43,6 +43,8 @@ class Suppression(NamedTuple):
         grouped = boxes.reshape(-1, size, 4), scores.reshape(-1, size)
         if self.decay is None:
             kept = suppress(*grouped, self.iou, most)
+            if scores.requires_grad:  # The operator passes on no gradient, and a saliency map needs the scores'.
+                kept = torch.where(kept >= 0, grouped[1], kept)
         else:
             kept = soft_suppress(*grouped, self.iou, most, self.decay.sigma, self.decay.min_score, self.decay.method)
         best, index = highest(kept.view(images, -1), most)

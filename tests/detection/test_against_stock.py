@@ -9,6 +9,7 @@ from mmengine.structures import InstanceData
 from torch.testing import assert_close
 from torchvision.ops import roi_align
 
+from mmdet_regionlets import UserError
 from mmdet_regionlets.engine.settings import speed_up
 from mmdet_regionlets.models.detectors import fixed_shape, rules
 from mmdet_regionlets.paths import ROOT
@@ -162,6 +163,14 @@ def test_a_users_own_extractor_and_box_head_fit(monkeypatch, no_fallback):
             {'roi_head.bbox_head': dict(type='Shared4Conv1FCBBoxHead', conv_out_channels=8, norm_cfg=dict(type='BN'))},
             'batch norm',
         ),
+        (
+            {
+                'roi_head.bbox_head': dict(type='Shared4Conv1FCBBoxHead', conv_out_channels=8),
+                'roi_head.bbox_head.norm_cfg': dict(type='BN', track_running_stats=False),
+                'test_cfg.rpn.max_per_img': 500,  # More than there are, so that some slots are unused.
+            },
+            'batch norm',
+        ),
         ({'test_cfg.rcnn.nms.class_agnostic': True}, 'class_agnostic'),
         ({'test_cfg.rcnn.nms': dict(type='soft_nms', min_score=0.2)}, 'min_score'),
     ],
@@ -175,6 +184,56 @@ def test_what_is_not_served_exactly_takes_the_stock_path_and_says_so_once(change
         assert_same_training(ours, stock, batch(*MIXED[:2]))
         assert_same_detections(ours, stock, batch(MIXED[0]))
     assert said and len(set(said)) == len(said) and all(cause in message for message in said)
+
+
+@pytest.mark.parametrize('loss', ['rpn_head.loss_bbox', 'roi_head.bbox_head.loss_cls'])
+def test_a_hook_on_a_loss_is_called(loss, monkeypatch):
+    sample_in_order(monkeypatch)
+    models = pair('stock fpn')
+    for model in models:
+        model.get_submodule(loss).register_forward_hook(lambda module, inputs, value: 2 * value)
+    assert_same_training(*models, batch(MIXED[0]))
+
+
+def test_labels_outside_the_classes_do_what_they_do_in_stock_and_are_named(monkeypatch):
+    sample_in_order(monkeypatch)
+    said = []
+    monkeypatch.setattr(fixed_shape, 'print_log', lambda message, *_: said.append(message))
+    (ours, stock), data = pair('stock fpn'), batch(MIXED[0])
+    labels = data['data_samples'][0].gt_instances.labels
+    labels[0] = ours.roi_head.bbox_head.num_classes  # As in labels that count from 1. Stock takes it for background.
+    assert_same_training(ours, stock, data)
+    labels[0] = -1
+    with pytest.raises(IndexError, match='-1 is out of bounds'):
+        losses_and_gradients(ours, data)
+    assert 'labels above' in said[0] and 'negative labels' in said[1]
+
+
+def test_training_without_rpn_proposal_takes_the_settings_for_testing(monkeypatch, no_fallback):
+    sample_in_order(monkeypatch)
+    assert_same_training(*pair('stock fpn', {'train_cfg.rpn_proposal': None}), batch(MIXED[0]))
+
+
+def test_a_detections_score_has_stocks_gradient(no_fallback):
+    data, gradients = batch(MIXED[0]), []
+    for model in pair('stock fpn'):
+        inputs = model.eval().data_preprocessor(data)
+        (found,) = model.predict(inputs['inputs'].requires_grad_(), inputs['data_samples'])
+        gradients += torch.autograd.grad(found.pred_instances.scores[:3].sum(), inputs['inputs'])
+    assert (gradients[0] - gradients[1]).norm() < 1e-3 * gradients[1].norm()
+
+
+@pytest.mark.parametrize('work', [losses_and_gradients, detections])
+@pytest.mark.parametrize(
+    ('change', 'cause'),
+    [
+        ({'rpn_head': None}, 'each sample needs proposals'),
+        ({'roi_head': None, 'rpn_head.loss_cls.use_sigmoid': False}, 'without a roi_head, .* an RPN with softmax'),
+    ],
+)
+def test_half_a_detector_says_what_it_lacks(change, cause, work):
+    with pytest.raises(UserError, match=cause):
+        work(detector('stock fpn', change), batch(MIXED[0]))
 
 
 @pytest.mark.parametrize('own_module', [False, True])

@@ -14,6 +14,7 @@ from torch import Tensor
 from ...detection import two_stage
 from ...detection.structures import Detections, Frames, Proposals, Truth
 from ...detection.two_stage import Rules
+from ...errors import UserError
 from ...runtime import graphs
 from ...runtime.snapshot import is_replayable
 from . import samples as padded
@@ -69,7 +70,8 @@ class FixedShapeFasterRCNN(FasterRCNN):
         return two_stage.detect(networks_of(self), rules, self.extract_feat(inputs), frames, proposals)
 
     def loss(self, batch_inputs: Inputs, batch_data_samples: list[Any]) -> dict[str, Any]:
-        if (rules := self._rules(training_rules, 'Training')) is None:
+        self._require_proposals(batch_data_samples)
+        if (rules := self._rules(functools.partial(training_rules, samples=batch_data_samples), 'Training')) is None:
             return super().loss(batch_inputs, _beside(batch_inputs, batch_data_samples))
         like, few_shapes = _geometry_type(batch_inputs), self._may_replay(batch_inputs)
         if few_shapes and isinstance(batch_inputs, Tensor):
@@ -81,6 +83,7 @@ class FixedShapeFasterRCNN(FasterRCNN):
         return self._run(self.padded_loss, rules, (batch_inputs, frames, truth, proposals), few_shapes)
 
     def predict(self, batch_inputs: Inputs, batch_data_samples: list[Any], rescale: bool = True) -> list[Any]:
+        self._require_proposals(batch_data_samples)
         if (rules := self._rules(testing_rules, 'Prediction')) is None:
             found = super().predict(batch_inputs, _beside(batch_inputs, batch_data_samples), rescale)
             return self.add_pred_to_datasample(batch_data_samples, [each.pred_instances for each in found])
@@ -95,11 +98,21 @@ class FixedShapeFasterRCNN(FasterRCNN):
     def _forward(self, batch_inputs: Inputs, batch_data_samples: list[Any]) -> tuple:
         return super()._forward(batch_inputs, batch_data_samples and _beside(batch_inputs, batch_data_samples))
 
+    def _require_proposals(self, samples: list[Any]) -> None:
+        if not self.with_rpn and any(each.get('proposals') is None for each in samples):
+            raise UserError(
+                'this detector has no rpn_head, so each sample needs proposals, as LoadProposals gives them'
+            )
+
     def _rules(self, read: Callable[[Any], Rules], work: str) -> Rules | None:
         """Read at each pass, so that a setting changed on the built model counts."""
         try:
             return read(self)
         except Unserved as part:
+            if not self.with_roi_head:  # MMDetection's FasterRCNN needs one.
+                raise UserError(
+                    f"without a roi_head, FixedShapeFasterRCNN does not serve {part}; use MMDetection's RPN detector"
+                ) from part
             message = f"{work} takes MMDetection's slower path, as FixedShapeFasterRCNN does not serve {part}"
             if message not in self._reported:
                 self._reported.add(message)

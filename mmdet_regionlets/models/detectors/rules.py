@@ -5,8 +5,10 @@ method, or a setting that they lack.
 """
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
+from mmcv.ops import SyncBatchNorm
 from mmdet.models import BBoxHead, CrossEntropyLoss, L1Loss, RPNHead, SmoothL1Loss, StandardRoIHead
 from mmdet.models.task_modules import AnchorGenerator, BboxOverlaps2D, DeltaXYWHBBoxCoder, MaxIoUAssigner, RandomSampler
 from torch import nn
@@ -20,6 +22,7 @@ from ...detection.rpn import Rpn, RpnTraining
 from ...detection.sampling import Sampler
 from ...detection.suppression import Decay, Suppression
 from ...detection.two_stage import Rules
+from ...runtime.snapshot import has_hooks
 from ..bbox_heads.trunk_head import TrunkBBoxHead
 from ..losses.shape_biased import ShapeBiasedSmoothL1Loss
 from ..roi_heads.probed import ProbedRoIHead
@@ -62,6 +65,18 @@ def _require_type(part: Any, *classes: type) -> None:
     _require(type(part) in classes, type(part).__name__)
 
 
+def _require_loss(loss: nn.Module, *classes: type) -> None:
+    """The rules compute it themselves, so nothing may expect the module to be called."""
+    _require_type(loss, *classes)
+    _require(not has_hooks(loss) and 'forward' not in vars(loss), 'a hook on a loss')
+
+
+def _mixes_rois(module: nn.Module) -> bool:
+    """Whether it normalises by the statistics of the batch, in which unused slots would count."""
+    is_norm = isinstance(module, (nn.modules.batchnorm._BatchNorm, SyncBatchNorm))
+    return is_norm and (module.training or module.running_mean is None)
+
+
 def _coder(head: Any) -> Coder:
     _require_type(coder := head.bbox_coder, DeltaXYWHBBoxCoder)
     _require(not coder.add_ctr_clamp, 'add_ctr_clamp')
@@ -93,7 +108,7 @@ def _sampler(sampler: Any) -> Sampler:
 
 
 def _class_loss(head: Any, train_cfg: Any, sigmoid: bool) -> ClassLoss:
-    _require_type(loss := head.loss_cls, CrossEntropyLoss)
+    _require_loss(loss := head.loss_cls, CrossEntropyLoss)
     plain = loss.use_sigmoid == sigmoid and not loss.use_mask and loss.ignore_index is None and loss.reduction == 'mean'
     _require(plain and not (sigmoid and loss.class_weight), 'these settings of CrossEntropyLoss')
     positive_weight = train_cfg['pos_weight'] if train_cfg['pos_weight'] > 0 else 1
@@ -101,7 +116,7 @@ def _class_loss(head: Any, train_cfg: Any, sigmoid: bool) -> ClassLoss:
 
 
 def _box_loss(head: Any) -> BoxLoss:
-    _require_type(loss := head.loss_bbox, L1Loss, SmoothL1Loss, ShapeBiasedSmoothL1Loss)
+    _require_loss(loss := head.loss_bbox, L1Loss, SmoothL1Loss, ShapeBiasedSmoothL1Loss)
     _require(loss.reduction == 'mean', f'reduction={loss.reduction!r}')
     _require(not head.reg_decoded_bbox, 'reg_decoded_bbox')
     return BoxLoss(loss.loss_weight, getattr(loss, 'beta', 0), type(loss) is ShapeBiasedSmoothL1Loss)
@@ -151,15 +166,13 @@ def _box_head(roi_head: Any, methods: str) -> Any:
     _require(isinstance(head := roi_head.bbox_head, BBoxHead), type(head).__name__)
     _require(head.with_cls and head.with_reg, 'a box head without scores or without deltas')
     _require(not head.custom_cls_channels, type(head.loss_cls).__name__)
+    _require(not any(map(_mixes_rois, roi_head.modules())), "batch norm on the batch's statistics in the RoI head")
     return head
 
 
 def _box_training(roi_head: Any) -> BoxTraining:
     head = _box_head(roi_head, 'loss bbox_loss')
     _require_methods(head, _BOX_LOSS_METHODS, BBoxHead, TrunkBBoxHead)
-    # Unused slots would count in its statistics.
-    mixes_rois = any(isinstance(each, nn.modules.batchnorm._BatchNorm) and each.training for each in roi_head.modules())
-    _require(not mixes_rois, 'batch norm in training mode in the RoI head')
     return BoxTraining(
         coder=_coder(head),
         matcher=_matcher(roi_head.bbox_assigner),
@@ -180,11 +193,26 @@ def _box_testing(roi_head: Any) -> BoxTesting:
     return BoxTesting(_coder(head), cfg['score_thr'], _suppression(cfg['nms'], most, cfg['score_thr']), power)
 
 
-def training_rules(detector: Any) -> Rules:
+def _require_known_labels(detector: Any, samples: Sequence[Any]) -> None:
+    """To the rules, a negative label is an unused slot. Labels on a GPU are not read, as that would wait for it."""
+    labels = [
+        label for each in samples if each.gt_instances.labels.is_cpu for label in each.gt_instances.labels.tolist()
+    ]
+    _require(min(labels, default=0) >= 0, 'negative labels')
+    if detector.with_roi_head:
+        classes = detector.roi_head.bbox_head.num_classes
+        _require(max(labels, default=0) < classes, f'labels above {classes - 1}, the last of its classes')
+
+
+def training_rules(detector: Any, samples: Sequence[Any] = ()) -> Rules:
+    """``samples`` are those of the batch, if it is known."""
     rpn = None
     if detector.with_rpn:
-        rpn = _rpn(detector.rpn_head, detector.train_cfg.get('rpn_proposal', detector.test_cfg.rpn), training=True)
-    return Rules(rpn, _box_training(detector.roi_head) if detector.with_roi_head else None)
+        proposal_cfg = detector.train_cfg.get('rpn_proposal') or detector.rpn_head.test_cfg
+        rpn = _rpn(detector.rpn_head, proposal_cfg, training=True)
+    boxes = _box_training(detector.roi_head) if detector.with_roi_head else None
+    _require_known_labels(detector, samples)
+    return Rules(rpn, boxes)
 
 
 def testing_rules(detector: Any) -> Rules:
