@@ -22,8 +22,10 @@ class ExportedDetector(nn.Module):
 
     def __init__(self, detector: Any, min_score: float) -> None:
         super().__init__()
-        if not (type(detector) in (FasterRCNN, FixedShapeFasterRCNN) and detector.with_rpn and detector.with_roi_head):
+        if type(detector) not in (FasterRCNN, FixedShapeFasterRCNN):
             raise UserError(f'export takes a Faster R-CNN, not this {type(detector).__name__}')
+        if not (detector.with_rpn and detector.with_roi_head):
+            raise UserError('export takes a whole detector, with both an rpn_head and a roi_head')
         try:
             self.rules = testing_rules(detector)
         except Unserved as part:

@@ -103,6 +103,8 @@ def test_without_a_roi_head_it_is_mmdetections_rpn(monkeypatch, no_fallback):
     stock.load_state_dict({name.replace('rpn_head', 'bbox_head'): each for name, each in ours.state_dict().items()})
     assert len(assert_same_training(ours, stock, batch(*MIXED), gradients_too=False)) == 3
     assert assert_same_detections(ours, stock, batch(MIXED[0])) == [40]
+    images = torch.randn(1, 3, 64, 64)
+    assert_close(ours(images, mode='tensor'), stock(images, mode='tensor'))
 
 
 def test_the_backbones_maps_can_take_the_images_place(monkeypatch):

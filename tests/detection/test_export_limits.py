@@ -13,6 +13,7 @@ from .detectors import detector
 @pytest.mark.parametrize(
     ('change', 'advice'),
     [
+        ({'roi_head': None}, 'with both an rpn_head and a roi_head'),
         ({'test_cfg.rcnn.nms': dict(type='soft_nms', iou_threshold=0.6)}, r'nms\.iou_threshold=0\.6$'),
         (
             {'roi_head': dict(type='DoubleHeadRoIHead', reg_roi_scale_factor=1.3)},

@@ -96,6 +96,8 @@ class FixedShapeFasterRCNN(FasterRCNN):
         return self.add_pred_to_datasample(batch_data_samples, padded.instances_of(found))
 
     def _forward(self, batch_inputs: Inputs, batch_data_samples: list[Any]) -> tuple:
+        if not self.with_roi_head:
+            return self.rpn_head(self.extract_feat(batch_inputs))
         return super()._forward(batch_inputs, batch_data_samples and _beside(batch_inputs, batch_data_samples))
 
     def _require_proposals(self, samples: list[Any]) -> None:

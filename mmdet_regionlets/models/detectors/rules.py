@@ -49,8 +49,9 @@ def _require(holds: object, what: str) -> None:
 def _require_methods(part: Any, names: str, *classes: type) -> None:
     """``part`` has these methods as one of the classes has them."""
     replaced = vars(part).keys() & names.split()
-    if name := _overridden(type(part), names, classes) or min(replaced, default=None):
-        raise Unserved(f'{type(part).__name__}.{name}')
+    kind: type = type(part)
+    if name := _overridden(kind, names, classes) or min(replaced, default=None):
+        raise Unserved(f'{kind.__name__}.{name}')
 
 
 @functools.cache
