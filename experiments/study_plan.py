@@ -45,6 +45,12 @@ def _second(name: str) -> Head:
     return Head(f'{name}_30e_voc0712')
 
 
+def _position_sensitive(name: str) -> Head:
+    """With the other heads' random sampler, in place of its config's hard example mining."""
+    sampler = dict(type='RandomSampler', num=64, pos_fraction=0.25, add_gt_as_proposals=True)
+    return _first(name).but('model.train_cfg.rcnn.sampler', **sampler)
+
+
 _ALIGN, _REGIONLETS = _first('faster-rcnn'), _first('regionlets')
 _SLOW = _REGIONLETS.but(_EXTRACTOR, step=0.1)
 _SAME_BANK, _BANK = _second('faster-rcnn_r18-c4_bank'), _second('decoupled_r18-c4_bank')
@@ -66,17 +72,20 @@ _RATES = {
     for name, head in (('RoIAlign', _ALIGN), ('Step 0.1', _SLOW))
     for lr in (0.005, 0.02)
 }
-_R_FCN_RATES = {'R-FCN, rate 0.01': _first('r-fcn'), 'R-FCN, rate 0.6': _first('r-fcn').but(_OPTIMIZER, lr=0.6)}
+_R_FCN_RATES = {
+    'R-FCN, rate 0.01': _position_sensitive('r-fcn'),
+    'R-FCN, rate 0.6': _position_sensitive('r-fcn').but(_OPTIMIZER, lr=0.6),
+}
 _READINGS = {
     'Step 0.1, channel gate': _SLOW.but(_EXTRACTOR, gate='channel'),
     'Step 0.1, average pool': _SLOW.but(_EXTRACTOR, pool='avg'),
     'Step 0.1, descriptor 3x3': _SLOW.but(_EXTRACTOR, descriptor=3),
 }
-_R_FCN = _first('r-fcn').but(_OPTIMIZER, lr=0.2)
+_R_FCN = _position_sensitive('r-fcn').but(_OPTIMIZER, lr=0.2)
 _POSITION_SENSITIVE = {
     'R-FCN': _R_FCN,
     'Deformable R-FCN': _R_FCN.but(_BOXES, type='DeformableRFCNHead', sampling_ratio=2),
-    'DP-FCN': _first('dp-fcn').but(_OPTIMIZER, lr=0.2),
+    'DP-FCN': _position_sensitive('dp-fcn').but(_OPTIMIZER, lr=0.2),
 }
 _DECOUPLED = {
     'Separate branches': _second('decoupled_r18-c4'),

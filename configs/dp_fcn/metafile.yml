@@ -11,11 +11,6 @@ Models:
         Method: DP-FCN
         Published:
           mAP50: 78.1
-    Measured:
-      - Protocol: head study, val
-        Metrics:
-          mAP50: 34.9
-          mAP70: 8.9
   - Name: dp-fcn_r101-dc5_60k_voc07pp12
     In Collection: dp_fcn
     Config: configs/dp_fcn/dp-fcn_r101-dc5_60k_voc07pp12.py

@@ -22,11 +22,6 @@ Models:
         Published:
           mAP50: 76.6
         Note: The table says VGG16; ResNet-101 here, as in R-FCN's paper
-    Measured:
-      - Protocol: head study, val
-        Metrics:
-          mAP50: 34.3
-          mAP70: 11.3
   - Name: r-fcn_r101-dc5_60k_voc07pp12
     In Collection: r_fcn
     Config: configs/r_fcn/r-fcn_r101-dc5_60k_voc07pp12.py

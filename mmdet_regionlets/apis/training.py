@@ -154,7 +154,7 @@ def _announce(plan: Plan, run: Path, resumed: StrPath | None) -> None:
     holds_out = on_train and not plan.chosen_images  # Otherwise the folder's automatic split is not this run's.
     for folder in training_folders(cfg, Data()):
         print(folder.totals())
-        for line in summarize([problem for problem in folder.problems if holds_out or problem.kind != 'held-out']):
+        for line in summarize(folder.problems if holds_out else folder.problems_of_files):
             print(f'warning: {line}')
     for note in plan.notes:
         print(f'warning: {note}', file=sys.stderr)

@@ -80,12 +80,13 @@ def refuse_unheeded(request: Request, planned: Config) -> None:
     refuse_idle_variables(request, planned)
     _refuse_idle_recipe_settings(request)
     root, paths = planned.get('data_root'), data_paths(planned.to_dict()).values()
-    # A lone file may be a dump of MMDetection's, which keeps its bases' stale variables.
-    deliberate = 'data_root' in request.options or len(request.layers) > 1 or 'data_fingerprint' in planned
+    # A file without bases may be a dump of MMDetection's, which keeps the stale variables of those that it had.
+    in_a_child = any('data_root' in layer.changes for layer in request.layers[1:])
+    deliberate = 'data_root' in request.options or in_a_child or 'data_fingerprint' in planned
     if root and datasets(planned) and not any(lies_in(path, root) for path in paths):
         if 'data_root' in request.asked and deliberate:
             raise UserError(f'no data set of this config lies in data_root ({root}); set their paths, or pass --data')
-        del planned['data_root']
+        planned.pop('data_root')
 
 
 def _refuse_idle_recipe_settings(request: Request) -> None:

@@ -159,6 +159,14 @@ def test_u8_settings_that_only_look_odd_pass():
     assert len(cfg.test_dataloader.dataset.pipeline) == 1 and cfg.model.test_cfg.rcnn.mask_thr_binary == 0.4
 
 
+def test_u8_a_dumped_configs_stale_data_root_does_not_stop_its_child():
+    dump = (
+        "data_root = 'data/coco/'\nmodel = dict(type='X')\ntest_dataloader = dict(dataset=dict(ann_file='/own/a.json'))"
+    )
+    Path('dump.py').write_text(dump)
+    assert planned('dump.py', "model = dict(type='Y')").cfg.test_dataloader.dataset.ann_file == '/own/a.json'
+
+
 def test_u8_a_data_root_that_reaches_nothing_is_refused():
     Path('base.py').write_text("model = dict(type='X')\ntest_dataloader = dict(dataset=dict(ann_file='/old/a.json'))")
     with pytest.raises(UserError, match='no data set of this config lies in data_root'):
