@@ -15,6 +15,7 @@ import torch
 from torch.export import Dim
 
 from ..errors import UserError
+from .any_size import require_any_size
 from .detector import ExportedDetector
 from .preprocessing import Preprocessing
 from .translations import TRANSLATIONS
@@ -36,8 +37,13 @@ def _cause(error: BaseException) -> str:
     return f'{places[-1] if places else ""}: {reason}'
 
 
-def trace(module: torch.nn.Module, example: tuple, axes: tuple, inputs: list[str], outputs: list[str]) -> Any:
-    """``module`` as an ONNX model. ``axes`` names, for each input, the sizes that may differ from the example's."""
+def trace(
+    module: torch.nn.Module, example: tuple, axes: tuple, inputs: list[str], outputs: list[str], step: int | None = None
+) -> Any:
+    """``module`` as an ONNX model. ``axes`` names, for each input, the sizes that may differ from the example's.
+
+    With ``step``, the first input is a batch of images, and the trace must hold for any sides that are multiples of it.
+    """
     logging.getLogger('torch.onnx').setLevel(logging.ERROR)
     # A trace that fails prints its whole graph so far.
     with torch.no_grad(), warnings.catch_warnings(), contextlib.redirect_stderr(io.StringIO()):
@@ -49,6 +55,8 @@ def trace(module: torch.nn.Module, example: tuple, axes: tuple, inputs: list[str
             )  # fmt: skip
         except torch.onnx.OnnxExporterError as error:
             raise UserError(f'PyTorch cannot export this model to ONNX{_cause(error)}') from error
+    if step:
+        require_any_size(program.exported_program, step)
     model = program.model_proto
     graph = model.graph
     for part in (model, graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
@@ -61,7 +69,7 @@ def build_graph(preprocessing: Preprocessing, detector: ExportedDetector, classe
     image, step = torch.zeros(377, 523, 3, dtype=torch.uint8), preprocessing.preprocessor.pad_size_divisor
     first = trace(preprocessing, (image,), ({0: 'height', 1: 'width'},), ['rgb'], _JOINTS)
     example = torch.zeros(1, 3, step * -(-350 // step), step * -(-470 // step)), torch.ones(2), torch.ones(2)
-    second = trace(detector, example, ({2: Dim.DYNAMIC, 3: Dim.DYNAMIC}, None, None), _JOINTS, OUTPUTS)
+    second = trace(detector, example, ({2: Dim.DYNAMIC, 3: Dim.DYNAMIC}, None, None), _JOINTS, OUTPUTS, step)
     first = onnx.compose.add_prefix(first, 'input/', rename_inputs=False)
     model = onnx.compose.merge_models(
         first, second, [(f'input/{name}', name) for name in _JOINTS], name='detector', producer_name='mmdet-regionlets'

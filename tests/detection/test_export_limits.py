@@ -35,3 +35,20 @@ def test_a_module_that_cannot_be_traced_is_named_in_one_line(capsys):
     with pytest.raises(UserError, match=r'test_export_limits\.py, line \d+: .*data-dependent') as refusal:
         trace(torch.nn.Sequential(BranchesOnAValue()), (torch.ones(3),), (None,), ['x'], ['y'])
     assert '\n' not in str(refusal.value) and 'def forward' not in capsys.readouterr().err
+
+
+class BranchesOnASize(torch.nn.Module):
+    def __init__(self, condition):
+        super().__init__()
+        self.condition = condition
+
+    def forward(self, images):
+        cells = torch.nn.functional.max_pool2d(images, 8)
+        return 2 * cells if self.condition(cells.shape[2]) else cells + 1
+
+
+@pytest.mark.parametrize('condition', [lambda rows: rows > 40, lambda rows: rows < 60, lambda rows: rows % 2 == 0])
+def test_a_branch_on_a_maps_size_is_refused(condition):
+    axes = ({2: torch.export.Dim.DYNAMIC, 3: torch.export.Dim.DYNAMIC},)
+    with pytest.raises(UserError, match='branches on the size of a map'):
+        trace(BranchesOnASize(condition), (torch.ones(1, 1, 352, 480),), axes, ['x'], ['y'], step=8)
