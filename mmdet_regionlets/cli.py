@@ -77,7 +77,12 @@ def _parser() -> _Parser:
         return sub
 
     sub = verb('train', _call('apis.training', 'train'), 'train a detector')
-    sub.add_argument('config', help='a config file or a zoo name, such as regionlets-small')
+    sub.add_argument(
+        'config',
+        nargs='?',
+        default=argparse.SUPPRESS,
+        help='a config file or a zoo name (default: regionlets-dino-small)',
+    )
     sub.share(_RUN_OPTIONS)
     sub.add_argument('--resume', nargs='?', const=True, default=False, metavar='FILE', help='go on with a stopped run')
     sub.add_argument('--auto-scale-lr', action='store_true', help="scale the rate to the batch (the zoo's configs do)")

@@ -5,6 +5,11 @@ Models:
   - Name: regionlets-dino-small
     In Collection: recipes
     Config: configs/recipes/regionlets-dino-small.py
+    Measured:
+      - Protocol: voc-mini test
+        Metrics:
+          mAP50: 75.9
+          mAP70: 44.3
   - Name: regionlets-dino-base
     In Collection: recipes
     Config: configs/recipes/regionlets-dino-base.py

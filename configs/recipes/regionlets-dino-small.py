@@ -2,7 +2,8 @@
 _base_ = 'regionlets-small.py'
 
 recipe = dict(
-    image_size_range=(512, 768),
+    image_size_range=(512, 640),
+    length=2.25,
     rate=1e-3,
     limits=dict(
         train_cfg=dict(
@@ -11,7 +12,7 @@ recipe = dict(
         test_cfg=dict(rpn=dict(nms_pre=500, max_per_img=150)),
     ),
 )
-feature_cache = dict(views=4)
+feature_cache = dict(views='auto')
 
 model = dict(
     data_preprocessor=dict(pad_size_divisor=16),
@@ -34,18 +35,33 @@ model = dict(
         ),
     ),
     neck=dict(_delete_=True, type='TrunkPyramid', fine_channels=[64, 128], coarse_channels=[384] * 3, dropout=0.1),
-    rpn_head=dict(type='FirstMapsRPNHead'),
+    rpn_head=dict(type='FirstMapsRPNHead', loss_cls=dict(loss_weight=2.0), loss_bbox=dict(loss_weight=2.0)),
     roi_head=dict(
         type='ProbedRoIHead',
         probe_channels=384,
         probe_stride=16,
+        proposal_power=2.0,
         bbox_roi_extractor=dict(
             featmap_strides=[8, 16], regions=5, density=2, descriptor=3, box_scale=1.5, finest_scale=80
         ),
-        bbox_head=dict(roi_feat_size=5, trunk=dict(type='FCTrunk', out_channels=512)),
+        bbox_head=dict(roi_feat_size=5, trunk=dict(type='FCTrunk', out_channels=512, dropout=0.2)),
     ),
     train_cfg=dict(
         recipe['limits']['train_cfg'], rpn=dict(assigner=dict(pos_iou_thr=0.5, neg_iou_thr=0.4, min_pos_iou=0.1))
     ),
     test_cfg=dict(rpn=recipe['limits']['test_cfg']['rpn'], rcnn=dict(score_thr=0.001)),
 )
+
+train_dataloader = dict(
+    dataset=dict(
+        pipeline=[
+            dict(type='LoadImageFromFile'),
+            dict(type='LoadAnnotations'),
+            dict(type='MinIoURandomCrop', min_ious=(), min_crop_size=0.6),  # It crops half of the views.
+            dict(type='RandomResize', scale='auto', ratio_range=(0.6, 1.1), keep_ratio=True),
+            dict(type='RandomFlip', prob='auto'),
+            dict(type='PackDetInputs'),
+        ]
+    )
+)
+optim_wrapper = dict(type='auto', optimizer=dict(weight_decay=0.5))

@@ -8,9 +8,9 @@ from .training import Run, train
 
 
 def demo(data: StrPath | None = None) -> Run:
-    """Train the smallest recipe on ``data`` or, with none, a tiny detector on generated shapes."""
+    """Train the default recipe on ``data`` or, with none, a tiny detector on generated shapes."""
     if data is not None:
-        return train('regionlets-small', data)
+        return train(data=data)
     shapes = Path('work_dirs', 'shapes')
     write_shapes(shapes)
     return train('regionlets-demo', shapes)

@@ -32,6 +32,7 @@ from ..zoo.index import find_config
 from ..zoo.weights import find_weights
 from .prediction import Predictor, write_predictions
 
+DEFAULT_RECIPE = 'regionlets-dino-small'
 _SAMPLES = 8
 
 say = dist.master_only(print)
@@ -47,7 +48,7 @@ class Run(NamedTuple):
 
 @reusing_folders()
 def train(
-    config: StrPath,
+    config: StrPath = DEFAULT_RECIPE,
     data: StrPath | None = None,
     *,
     work_dir: StrPath | None = None,

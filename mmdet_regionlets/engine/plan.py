@@ -24,7 +24,7 @@ from .data_on_disk import Data, Example, has_automatic_split, identities, image_
 from .data_settings import class_names, fit_classes, follow_data_root, training_folders
 from .limits import heed_own_limits
 from .precision import NO_BF16
-from .recipe import fit_recipe
+from .recipe import AUTO, fit_recipe
 from .request import Request
 from .schedule import scale_to_batch
 from .setting_values import mend_probabilities, refuse_odd_values
@@ -176,6 +176,9 @@ def fit_engine(cfg: Config, machine: Machine) -> list[str]:
         if isinstance(node, dict) and node.get('type') in OWN_TYPES:
             node['type'] = OWN_TYPES[node['type']]
     wrapper = cfg.get('optim_wrapper') or {}
+    if wrapper.get('type') == AUTO:
+        is_faster = machine.has_bfloat16 if machine.device == 'cpu' else machine.device == 'cuda'
+        wrapper['type'] = 'AmpOptimWrapper' if is_faster else 'OptimWrapper'
     if wrapper.get('type') not in ('AmpOptimWrapper', 'CpuAmpOptimWrapper'):
         return []
     if machine.device != 'cpu':

@@ -18,6 +18,9 @@ SETTINGS = ('image_size', 'image_size_range', 'length', 'rate', 'limits', 'most_
 """The keys of a config's ``recipe``."""
 _SMALL_OBJECT = 24  # Pixels that small objects should have in the network's input.
 _CLASS_VOICE = 10  # Objects that a class needs for its size to count on its own.
+_VIEWS = 900  # Those that a run caches in all, at a long side of 512.
+_MOST_VIEWS = 24  # Of one image.
+_ONE_VIEW_ABOVE = 2000  # Images at that size. Two views of more would pass the cache's default bound.
 
 
 def _shapes(records: Sequence[Record]) -> tuple[np.ndarray, np.ndarray, float]:
@@ -69,6 +72,7 @@ def fit_recipe(cfg: Config, records: Sequence[Record], processes: int) -> None:
     apply_shapes(cfg, side, anchor_shapes(records, side, cfg.model.rpn_head.anchor_generator.strides))
     _fit_limits(cfg, records)
     _fit_flips(cfg, records)
+    _fit_views(cfg, len(records))
     _fit_schedule(cfg, len(records), processes)
 
 
@@ -88,6 +92,13 @@ def _fit_flips(cfg: Config, records: Sequence[Record]) -> None:
         cfg.recipe.mirror_classes = [list(pair) for pair in mirror_classes(records)]
     for flip in flips:
         flip['prob'] = 0.0 if cfg.recipe.mirror_classes else 0.5
+
+
+def _fit_views(cfg: Config, images: int) -> None:
+    """The fewer the images, the more views of each the cache holds, in about the same time."""
+    if isinstance(cache := cfg.get('feature_cache'), dict) and cache.get('views') == AUTO:
+        work = max(images, 1) * (cfg.recipe.image_size / 512) ** 2
+        cache['views'] = 1 if work > _ONE_VIEW_ABOVE else int(np.clip(round(_VIEWS / work), 2, _MOST_VIEWS))
 
 
 def _fit_schedule(cfg: Config, images: int, processes: int) -> None:

@@ -1,5 +1,7 @@
 """`regionlets-dino-small` through every verb, with tiny untrained timm models in place of its trunks."""
 
+from pathlib import Path
+
 import cv2
 import huggingface_hub.constants
 import pytest
@@ -7,9 +9,15 @@ import torch
 
 import mmdet_regionlets
 from mmdet_regionlets import Predictor
+from mmdet_regionlets.annotations import Folder
+from mmdet_regionlets.cli import main
 from mmdet_regionlets.engine.checkpoints import read_checkpoint, write_checkpoint
+from mmdet_regionlets.engine.data_on_disk import Data
+from mmdet_regionlets.engine.plan import Machine, plan_settings
+from mmdet_regionlets.engine.recipe import fit_recipe
+from mmdet_regionlets.engine.settings import make_request
 
-from ..support import IN_PROCESS
+from ..support import IN_PROCESS, zoo_config
 from . import tiny
 from .test_export import assert_agrees
 
@@ -71,3 +79,35 @@ def test_the_exported_file_agrees_at_other_sizes(run, image):
     path = mmdet_regionlets.export(run.weights, 'tiny.onnx', min_score=0.1)
     for size in ((128, 128), (150, 70)):
         assert assert_agrees(path, Predictor(run.weights), cv2.resize(image, size), 0.1) > 0
+
+
+@pytest.mark.parametrize(
+    ('machine', 'options', 'wrapper'),
+    [
+        (Machine(1, 'cuda'), {}, 'AmpOptimWrapper'),
+        (Machine(1, 'cpu', True), {}, 'CpuAmpOptimWrapper'),
+        (Machine(1, 'cpu', False), {}, 'OptimWrapper'),
+        (Machine(1, 'cpu', True), {'optim_wrapper.type': 'OptimWrapper'}, 'OptimWrapper'),
+    ],
+)
+def test_precision_follows_the_machine_without_a_warning(shapes, machine, options, wrapper):
+    plan = plan_settings(make_request(zoo_config('regionlets-dino-small'), options, shapes), Data(), machine)
+    assert plan.cfg.optim_wrapper.type == wrapper and not plan.notes
+
+
+@pytest.mark.parametrize(
+    ('images', 'side', 'views'), [(10, 512, 24), (100, 512, 9), (100, 640, 6), (1000, 512, 2), (3000, 512, 1)]
+)
+def test_fewer_images_get_more_views(shapes, images, side, views):
+    cfg = zoo_config('regionlets-dino-small')
+    cfg.merge_from_dict({'recipe.image_size': side, 'train_dataloader.dataset.pipeline.4.prob': 0.5})
+    fit_recipe(cfg, Folder(shapes).select('train')[:1] * images, 1)
+    assert cfg.feature_cache.views == views
+
+
+@pytest.mark.parametrize('verb', ['train', 'demo'])
+def test_it_is_the_default_and_says_so_if_its_trunks_are_out_of_reach(verb, shapes, capsys):
+    assert main([verb, '--data', str(shapes)]) != 0
+    printed = capsys.readouterr()
+    assert f'Training in {Path("work_dirs", "regionlets-dino-small")}' in printed.out
+    assert 'cannot get timm/resnet18.tv_in1k@' in printed.err

@@ -33,6 +33,8 @@ class TimmTrunk(BaseModule):
         options: Further arguments of ``timm.create_model``.
     """
 
+    is_init: bool
+
     def __init__(
         self, name: str, out_indices: Sequence[int], revision: str | None = None, pretrained: bool = True,
         learning: bool | str | Sequence[str] = False, norm: bool = False, zoom: float = 1.0,
@@ -70,9 +72,9 @@ class TimmTrunk(BaseModule):
         except TypeError:  # Other models have no such setting.
             model = timm.create_model(self.name, **options)
         if self.norm:
-            if not hasattr(model, 'prune_intermediate_layers'):
+            if not (prune := getattr(model, 'prune_intermediate_layers', None)):
                 raise UserError(f'timm cannot apply a final norm to the maps of {self.name}; set norm=False')
-            self._kept = model.prune_intermediate_layers(self.out_indices, prune_norm=False)
+            self._kept = prune(self.out_indices, prune_norm=False)
         return model
 
     def _let_learn(self, part: str) -> None:
