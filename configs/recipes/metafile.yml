@@ -6,6 +6,10 @@ Models:
     In Collection: recipes
     Config: configs/recipes/regionlets-dino-small.py
     Measured:
+      - Protocol: BCCD test
+        Metrics:
+          mAP50: 92.7
+          mAP70: 78.7
       - Protocol: voc-mini test
         Metrics:
           mAP50: 75.9
