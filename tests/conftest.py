@@ -1,5 +1,6 @@
 import gc
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -28,6 +29,12 @@ def private_folders(tmp_path, monkeypatch):
     """No test writes into the checkout, or reads the user's zoo."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv('REGIONLETS_ZOO', str(tmp_path / 'own-zoo'))
+
+
+@pytest.fixture(autouse=True, scope='session')
+def interruptible():
+    """A shell starts a background job with Ctrl-C ignored, and some tests send it."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

@@ -187,7 +187,7 @@ class _Replayer:
     def recording(
         self, model: nn.Module, parts: list[str], work: Work, inputs: Tensors, key: Hashable
     ) -> _Recording | None:
-        snapshot, recordings = self._state(model, parts)
+        snapshot, recordings = self.state(model, parts)
         if key not in recordings and not snapshot.obstacle and self.count < MOST_RECORDINGS:
             self.count += 1
             weights = snapshot.weights if torch.is_grad_enabled() else {}
@@ -201,7 +201,7 @@ class _Replayer:
                 recordings[key] = _Recording(self, model, work, inputs, used) if self.device.has_room() else None
         return recordings.get(key)
 
-    def _state(self, model: nn.Module, parts: list[str]) -> tuple[Snapshot, dict[Hashable, _Recording | None]]:
+    def state(self, model: nn.Module, parts: list[str]) -> tuple[Snapshot, dict[Hashable, _Recording | None]]:
         """The model as it is now, with its recordings. It may return to an earlier state, as after a validation."""
         current = next((state for state in self._states if state[0].is_current()), None)
         if current is None:
@@ -260,6 +260,16 @@ def forget(model: nn.Module) -> None:
     _replayers.pop(model, None)
 
 
+def _replayer_of(model: nn.Module) -> _Replayer:
+    return _replayers.get(model) or _replayers.setdefault(model, _Replayer())
+
+
+def has_obstacle(model: nn.Module, parts: list[str]) -> bool:
+    """Whether something in these submodules keeps every pass from being replayed."""
+    with _lock:
+        return _replayer_of(model).state(model, parts)[0].obstacle is not None
+
+
 def replayed(
     model: nn.Module, parts: list[str], function: Callable[..., Any], arguments: tuple, settings: Hashable
 ) -> Any:
@@ -287,7 +297,7 @@ def replayed(
     kinds = tuple(None if each is None else (each.shape, each.dtype) for each in nested)
     key = kinds, learning, _autocast(inputs[0].device), _modes(), settings
     with _lock, torch.cuda.device_of(inputs[0]):
-        owner = _replayers.get(model) or _replayers.setdefault(model, _Replayer())
+        owner = _replayer_of(model)
         if (recording := owner.recording(model, parts, work, inputs, key)) is not None:
             recording.form, owner.latest = forms[0] if forms else recording.form, object()
             if recording.weights:

@@ -95,6 +95,12 @@ def test_given_proposals_are_used(monkeypatch, no_fallback):
     assert_same_training(*pair('stock fpn', dict(rpn_head=None)), data)
 
 
+def test_given_proposals_keep_their_scores(no_fallback):
+    data, kind = batch(MIXED[0]), next(name for name in KINDS if 'probe' in name)
+    data['data_samples'][0].proposals = InstanceData(bboxes=random_boxes(30, 96, 128), scores=torch.rand(30))
+    assert assert_same_detections(*pair(kind), data)[0] > 5
+
+
 def test_without_a_roi_head_it_is_mmdetections_rpn(monkeypatch, no_fallback):
     sample_in_order(monkeypatch)
     cfg = config_of('stock fpn', dict(roi_head=None))

@@ -99,7 +99,7 @@ def test_every_set_of_samples_is_as_likely_as_any_other():
 def test_images_are_padded_to_few_sizes(side, divisor):
     padded = samples.few_sizes(torch.ones(1, 1, 1, side), -2, divisor)
     assert padded.shape[3] % divisor == 0 and padded[0, 0, 0].tolist() == [1] * side + [-2] * (padded.shape[3] - side)
-    assert divisor == 14 or padded.shape[3] - side < max(32, side / 16)
+    assert padded.shape[3] - side < max(32, side / 16) + (divisor if divisor == 14 else 0)
 
 
 def tensor_parts(model, *images):

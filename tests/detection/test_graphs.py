@@ -232,6 +232,16 @@ def test_a_users_module_runs_in_python_unless_it_says_otherwise(replayable, monk
     assert recordings(model) == replayable and Counter.calls - before == (0 if replayable and CUDA else 1)
 
 
+@pytest.mark.parametrize('replayable', [False, True])
+def test_a_batch_is_padded_further_only_for_a_graph(replayable, monkeypatch):
+    model, sizes = twins('roialign', {'data_preprocessor.pad_size_divisor': 16})[0], set()
+    monkeypatch.setattr(Counter, 'replayable', replayable, raising=False)
+    monkeypatch.setattr(Counter, 'forward', lambda _, images: sizes.add(images.shape[2:]) or images)
+    model.backbone = torch.nn.Sequential(Counter(), model.backbone)
+    total_loss(model, batch((40, 70, 1, 0)))
+    assert sizes == {(64, 96) if replayable else (48, 80)}
+
+
 def test_a_passing_hook_costs_no_recording_and_moving_the_model_frees_them():
     model, plain = twins()
     for hooked in (False, True, False, True, False):

@@ -73,7 +73,8 @@ class FixedShapeFasterRCNN(FasterRCNN):
         self._require_proposals(batch_data_samples)
         if (rules := self._rules(functools.partial(training_rules, samples=batch_data_samples), 'Training')) is None:
             return super().loss(batch_inputs, _beside(batch_inputs, batch_data_samples))
-        like, few_shapes = _geometry_type(batch_inputs), self._may_replay(batch_inputs)
+        like = _geometry_type(batch_inputs)
+        few_shapes = self._may_replay(batch_inputs) and not graphs.has_obstacle(self, self._parts)
         if few_shapes and isinstance(batch_inputs, Tensor):
             value = getattr(self.data_preprocessor, 'pad_value', 0)
             batch_inputs = padded.few_sizes(batch_inputs, value, getattr(self.data_preprocessor, 'pad_size_divisor', 1))
@@ -121,14 +122,18 @@ class FixedShapeFasterRCNN(FasterRCNN):
                 print_log(message, 'current', logging.WARNING)
             return None
 
+    @property
+    def _parts(self) -> list[str]:
+        """The submodules that a pass calls."""
+        return [name for name in self._modules if name != 'data_preprocessor']
+
     def _may_replay(self, inputs: Inputs) -> bool:
         return self.cuda_graphs and graphs.is_ordinary(_first(inputs)) and is_replayable(self)
 
     def _run(self, function: Callable[..., Any], rules: Rules, arguments: tuple, replays: bool) -> Any:
         if not replays:
             return function(rules, *arguments)
-        parts = [name for name in self._modules if name != 'data_preprocessor']
-        return graphs.replayed(self, parts, functools.partial(function, rules), arguments, rules)
+        return graphs.replayed(self, self._parts, functools.partial(function, rules), arguments, rules)
 
 
 def _first(inputs: Inputs) -> Tensor:

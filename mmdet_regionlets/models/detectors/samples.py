@@ -25,7 +25,7 @@ def few_sizes(images: Tensor, value: float, divisor: int) -> Tensor:
     """A batch padded further, so that each side has at most 16 lengths in an octave."""
     margins: list[int] = []
     for side in (images.shape[3], images.shape[2]):
-        step = math.lcm(divisor, max(32, 2 ** (side.bit_length() - 5)))
+        step = divisor * math.ceil(max(32, 2 ** (side.bit_length() - 5)) / divisor)
         margins += 0, -side % step
     return F.pad(images, margins, value=value) if any(margins) else images
 
@@ -64,11 +64,15 @@ def truth_of(samples: Sequence[Any], dtype: torch.dtype, device: torch.device, f
 
 
 def proposals_of(samples: Sequence[Any], dtype: torch.dtype, device: torch.device, few_shapes: bool) -> Proposals:
-    """The boxes of each sample's ``proposals``."""
+    """The boxes of each sample's ``proposals``, and their scores if they have any."""
     boxes = [get_box_tensor(sample.proposals.bboxes) for sample in samples]
+    scores = [
+        each.proposals.get('scores', own.new_ones(len(own))).clamp(min=0)
+        for each, own in zip(samples, boxes, strict=True)
+    ]
     most = max(1, *map(len, boxes))
     most += -most % 32 if few_shapes else 0
-    parts = _stacked(boxes, most, 0), _stacked([each.new_ones(len(each)) for each in boxes], most, -1)
+    parts = _stacked(boxes, most, 0), _stacked(scores, most, -1)
     return Proposals(*(part.to(device, dtype, non_blocking=True) for part in parts))
 
 
