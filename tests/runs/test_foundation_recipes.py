@@ -76,9 +76,10 @@ def test_the_probes_rows_carry_over_by_class(run, shapes):
 
 
 def test_the_exported_file_agrees_at_other_sizes(run, image):
-    path = mmdet_regionlets.export(run.weights, 'tiny.onnx', min_score=0.1)
+    few = dict(cfg_options={'model.test_cfg.rcnn.max_per_img': 4})
+    path = mmdet_regionlets.export(run.weights, 'tiny.onnx', min_score=0, **few)
     for size in ((128, 128), (150, 70)):
-        assert assert_agrees(path, Predictor(run.weights), cv2.resize(image, size), 0.1) > 0
+        assert assert_agrees(path, Predictor(run.weights, **few), cv2.resize(image, size), 0) == 4
 
 
 @pytest.mark.parametrize(
