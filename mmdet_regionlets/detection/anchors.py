@@ -17,7 +17,6 @@ class AnchorGrid(NamedTuple):
     strides: tuple[tuple[int, int], ...]
     """For each level, in x and y."""
 
-    @property
     def per_cell(self) -> int:
         return len(self.shapes[0])
 
@@ -42,7 +41,7 @@ class AnchorGrid(NamedTuple):
         ``overhang``. A negative one allows any."""
         cells = torch.cat([*corners])
         on_image = (cells[:, 0] < frames.padded[:, :1]) & (cells[:, 1] < frames.padded[:, 1:])
-        on_image = on_image[:, :, None].expand(-1, -1, self.per_cell).flatten(1)
+        on_image = on_image[:, :, None].expand(-1, -1, self.per_cell()).flatten(1)
         if overhang < 0:
             return on_image
         inside = (anchors[:, :2] >= -overhang) & (anchors[:, 2:] < frames.sizes[:, None] + overhang)

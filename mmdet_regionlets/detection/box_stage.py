@@ -34,10 +34,10 @@ class BoxTraining(NamedTuple):
 
     def sample(self, proposals: Proposals, truth: Truth) -> tuple[Tensor, Samples]:
         """The ``(B, S, 4)`` boxes to train on, and what they stand for."""
-        boxes, matches = proposals.boxes, self.matcher.match(proposals.boxes, proposals.valid, truth)
+        boxes, matches = proposals.boxes, self.matcher.match(proposals.boxes, proposals.valid(), truth)
         if self.adds_objects:
             themselves = torch.arange(truth.labels.shape[1], device=boxes.device).expand_as(truth.labels)
-            added = Matches(themselves, truth.valid, torch.zeros_like(truth.valid))
+            added = Matches(themselves, truth.valid(), torch.zeros_like(truth.valid()))
             boxes = torch.cat([truth.boxes, boxes], 1)
             matches = Matches(*[torch.cat(pair, 1) for pair in zip(added, matches, strict=True)])
         samples = self.sampler.sample(matches)
@@ -61,7 +61,7 @@ class BoxTraining(NamedTuple):
         """What a first pass trains on: positives alone, and at most half as many as the second pass has samples."""
         assert self.first_iou is not None
         count = self.sampler.count // 2
-        matches = Matcher(self.first_iou).match(proposals.boxes, proposals.valid, truth)
+        matches = Matcher(self.first_iou).match(proposals.boxes, proposals.valid(), truth)
         samples = Sampler(count, count).sample(matches)
         return pick(proposals.boxes, samples.candidates), samples
 
@@ -84,7 +84,7 @@ class BoxTesting(NamedTuple):
         scores = widened(logits).softmax(2)[..., :-1].mT
         if self.proposal_power:
             scores = scores * proposals.scores.clamp(min=0)[:, None] ** self.proposal_power
-        scores = torch.where(proposals.valid[:, None] & (scores > self.min_score), scores, -1)
+        scores = torch.where(proposals.valid()[:, None] & (scores > self.min_score), scores, -1)
         boxes = self.coder.decode(proposals.boxes[:, None], deltas.transpose(1, 2), frames.sizes)
         boxes = boxes * frames.to_original.repeat(1, 2)[:, None, None]
         return self.suppression.best(boxes.expand(*scores.shape, 4), scores)

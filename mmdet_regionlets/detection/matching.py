@@ -40,7 +40,7 @@ class Matcher(NamedTuple):
             overlaps, nearest, later_claims = self._nearest(candidates, usable, truth, first)
             objects, best = torch.where(overlaps > best, nearest, objects), torch.maximum(overlaps, best)
             claims = torch.maximum(claims, later_claims)
-        has_objects, claimed = truth.valid[:, :1], claims >= 0
+        has_objects, claimed = truth.valid()[:, :1], claims >= 0
         positive = has_objects & ((best >= self.positive_iou) | claimed)
         background = (best >= self.negative_iou[0]) & (best < self.negative_iou[1]) & ~positive
         return Matches(torch.where(claimed, claims, objects), positive, torch.where(has_objects, background, valid))
@@ -54,7 +54,7 @@ class Matcher(NamedTuple):
         if self.claim_iou is None:
             return best, nearest + first, torch.full_like(nearest, -1)
         tops = overlaps.amax(2, keepdim=True)
-        tops = torch.where(truth.valid[:, part, None] & (tops >= self.claim_iou), tops, torch.inf)
+        tops = torch.where(truth.valid()[:, part, None] & (tops >= self.claim_iou), tops, torch.inf)
         places = torch.arange(1, overlaps.shape[1] + 1, dtype=torch.uint8, device=overlaps.device)
         last = ((overlaps == tops) * places[:, None]).amax(1).long()
         return best, nearest + first, torch.where(last > 0, last + (first - 1), -1)

@@ -24,7 +24,6 @@ class Truth(NamedTuple):
     crowds: Tensor
     """``(B, any, 4)``: regions that are neither objects nor background, padded with zeros."""
 
-    @property
     def valid(self) -> Tensor:
         return self.labels >= 0
 
@@ -35,7 +34,6 @@ class Proposals(NamedTuple):
     scores: Tensor
     """``(B, R)``, and -1 where there is no proposal."""
 
-    @property
     def valid(self) -> Tensor:
         return self.scores >= 0
 

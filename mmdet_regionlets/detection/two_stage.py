@@ -63,7 +63,7 @@ def detect(
         return Detections(boxes, proposals.scores, torch.zeros_like(proposals.scores, dtype=torch.int64))
     assert isinstance(rules.boxes, BoxTesting)
     proposals = _moved(networks, rules.boxes.coder, maps, proposals)
-    return rules.boxes.detect(*_score(networks, maps, proposals.boxes, proposals.valid), proposals, frames)
+    return rules.boxes.detect(*_score(networks, maps, proposals.boxes, proposals.valid()), proposals, frames)
 
 
 def _rpn_losses(
@@ -73,7 +73,7 @@ def _rpn_losses(
     if networks.score_cells is None:
         logits, deltas, index = torch.cat(anchors.logits, 1), anchors.deltas, samples.candidates
     else:
-        per_cell, (images, count) = rpn.grid.per_cell, samples.candidates.shape
+        per_cell, (images, count) = rpn.grid.per_cell(), samples.candidates.shape
         logits, deltas = networks.score_cells(maps, samples.candidates // per_cell)
         logits, deltas = logits.flatten(1), deltas.reshape(images, -1, 4)
         index = per_cell * torch.arange(count, device=logits.device) + samples.candidates % per_cell
@@ -97,7 +97,7 @@ def _moved(networks: Networks, coder: Coder, maps: Maps, proposals: Proposals) -
     if networks.move_rois is None:
         return proposals
     with torch.no_grad():
-        deltas = networks.move_rois(maps, as_rois(proposals.boxes, proposals.valid)).view_as(proposals.boxes)
+        deltas = networks.move_rois(maps, as_rois(proposals.boxes, proposals.valid())).view_as(proposals.boxes)
     return Proposals(coder.decode(proposals.boxes, deltas), proposals.scores)
 
 

@@ -45,7 +45,7 @@ def soft_suppress(
     boxes: Tensor, scores: Tensor, iou_threshold: float, most: int, sigma: float, min_score: float, method: str
 ) -> Tensor:
     """`suppress` by soft-NMS: the survivors' scores are decayed."""
-    inputs = (tensor if backend(boxes) else tensor.cpu() for tensor in _prepare(boxes, scores, 2))
+    inputs = (each if backend(boxes) or each.is_meta else each.cpu() for each in _prepare(boxes, scores, 2))
     return _soft_suppress(*inputs, iou_threshold, most, sigma, min_score, SOFT_METHODS.index(method)).to(boxes.device)
 
 

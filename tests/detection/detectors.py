@@ -155,7 +155,14 @@ def losses_and_gradients(model, data):
     return {name: value.detach() for name, value in losses.items()}, gradients
 
 
+def _with_ties_in_order(found):
+    """Neither path defines the order of boxes whose scores are exactly equal."""
+    assert (found.scores.diff() <= 0).all()
+    found = found[found.bboxes.sum(1).argsort(stable=True)]
+    return found[found.scores.argsort(descending=True, stable=True)]
+
+
 @torch.no_grad()
 def detections(model, data):
-    found = [each.pred_instances for each in model(**prepared(model, data), mode='predict')]
+    found = [_with_ties_in_order(each.pred_instances) for each in model(**prepared(model, data), mode='predict')]
     return [dict(boxes=each.bboxes, scores=each.scores, labels=each.labels) for each in found]
