@@ -18,7 +18,6 @@ from .checkpoints import plain
 from .config_tree import changes, folder_datasets, leaves
 from .data_settings import use_folder
 from .idle_variables import OPTIONAL, advice_on
-from .plan import fit_head_input as fit_head_input
 from .request import Layer, Request, read_layers
 
 

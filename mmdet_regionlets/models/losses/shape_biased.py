@@ -9,6 +9,7 @@ from mmdet.models.losses import SmoothL1Loss, smooth_l1_loss
 from mmdet.registry import MODELS
 from torch import Tensor, nn
 
+from ...detection.losses import shape_bias
 from ...errors import UserError
 from ...ops.backends import numbers
 
@@ -55,8 +56,7 @@ class ShapeBiasedSmoothL1Loss(SmoothL1Loss):
     ) -> Tensor:  # fmt: skip
         """As ``SmoothL1Loss``'s, which would wait for the device to ask whether any weight is positive."""
         means, stds = (numbers(*values, target) for values in self._coding())
-        ratios = (target * stds + means)[..., 2:]
-        bias = (1 + ratios.abs().mean(-1, keepdim=True)).expand_as(target)
+        bias = shape_bias(target * stds + means).expand_as(target)
         weight = bias if weight is None else bias * weight
         if not target.numel():  # The mean of nothing would be NaN.
             return pred.sum()
