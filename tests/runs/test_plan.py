@@ -182,7 +182,7 @@ def test_u8_data_keeps_the_users_choice_of_the_best_weights():
 
 def test_u8_the_command_line_keeps_spaces_and_commas_in_names():
     pairs = ['load_from=my runs/a,b (2).pth', 'classes=[traffic light, dog]', 'scale=(1, 2)', 'load_from.x=None']
-    assert list(cli._settings(pairs).values()) == ['my runs/a,b (2).pth', ['traffic light', 'dog'], (1, 2), None]
+    assert list(cli.settings_of(pairs).values()) == ['my runs/a,b (2).pth', ['traffic light', 'dog'], (1, 2), None]
 
 
 @pytest.mark.parametrize(
