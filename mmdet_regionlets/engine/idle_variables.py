@@ -16,7 +16,7 @@ OPTIONAL = (
     *('activation_checkpointing', 'auto_scale_lr', 'channels_last', 'classes', 'compile', 'custom_hooks'),
     *('custom_imports', 'data_root', 'efficient_conv_bn_eval', 'exif', 'experiment_name', 'feature_cache'),
     *('find_unused_parameters', 'fuse_layers', 'load_from', 'log_level', 'model_wrapper_cfg', 'randomness'),
-    *('resume', 'sync_bn', 'tta_model', 'tta_pipeline', 'work_dir'),
+    *('device', 'resume', 'sync_bn', 'tta_model', 'tta_pipeline', 'work_dir'),
 )
 # Other top-level names are the config's own variables.
 _SECTIONS = (

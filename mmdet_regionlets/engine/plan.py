@@ -30,7 +30,7 @@ from .schedule import scale_to_batch
 from .setting_values import mend_probabilities, refuse_odd_values
 from .unheeded import overruled_settings, refuse_unheeded, refuse_unknown_names
 
-OF_ONE_START = ('resume', 'resume_from', 'launcher', 'console_level')
+OF_ONE_START = ('resume', 'resume_from', 'launcher', 'console_level', 'device')
 """Settings of one start of a run, which are no part of its plan."""
 OWN_TYPES = {
     'IterBasedTrainLoop': 'SeekingIterLoop',

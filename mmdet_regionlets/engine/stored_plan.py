@@ -17,7 +17,8 @@ from .plan import Plan
 def plan_text(plan: Plan) -> str:
     """All of the plan but its config."""
     splits = {role: ' '.join(examples) for role, examples in plan.splits.items() if examples}
-    about = dict(format=FORMAT, classes=plan.classes, shipped=plan.shipped, asked=dict(plan.asked))
+    asked = {key: value for key, value in plan.asked.items() if key != 'device'}  # It holds for one start.
+    about = dict(format=FORMAT, classes=plan.classes, shipped=plan.shipped, asked=asked)
     sources = dict(from_files=plan.from_files, overridden=plan.overridden)
     return json.dumps({**about, **sources, 'regroups': plan.regroups, 'splits': splits}, indent=1)
 
