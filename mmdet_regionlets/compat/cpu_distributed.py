@@ -26,7 +26,7 @@ def join_processes(launcher: str, dist_cfg: dict) -> None:
         return
     if missing := [name for name in _VARIABLES[launcher] if name not in os.environ]:
         raise UserError(f'--launcher {launcher} needs {missing[0]}; start with tools/dist_train.sh or slurm_train.sh')
-    if get_device() != 'cpu':
+    if get_device() not in ('cpu', 'mps'):
         dist.init_dist(launcher, **dist_cfg)
         return
     for ours, theirs in zip(_VARIABLES['pytorch'], _VARIABLES[launcher], strict=True):

@@ -12,7 +12,6 @@ from typing import Any
 import torch
 from mmengine import dist
 from mmengine.config import Config
-from mmengine.device import get_device
 from mmengine.logging import MMLogger
 from mmengine.model import BaseTTAModel, is_model_wrapper, revert_sync_batchnorm
 from mmengine.registry import RUNNERS
@@ -20,12 +19,14 @@ from mmengine.runner import Runner
 
 from .. import run_folder
 from ..annotations import class_key, reusing_folders
+from ..compat import find_loader as find_loader
 from ..compat.cpu_distributed import wrap_on_cpu
 from ..errors import UserError, building
 from . import checkpoints
 from . import loops as loops
 from .config_tree import FOLDER_DATASET, dicts, folder_datasets
 from .data_on_disk import Data
+from .devices import using_device
 from .fine_tuning import load_for_fine_tuning
 from .finite_weights import require_finite
 from .hooks.buffers import SharedBuffersHook
@@ -33,7 +34,7 @@ from .hooks.cached_features import FeatureCacheHook
 from .hooks.guards import FiniteLossHook, diverged
 from .hooks.interrupts import InterruptHook, start_loader
 from .hooks.report import ReportHook
-from .plan import Machine, Plan, plan_settings, plan_splits
+from .plan import Machine, Plan, fit_engine, plan_settings, plan_splits
 from .request import Request
 from .seen_images import Seen, seen_by
 from .settings import speed_up
@@ -48,7 +49,10 @@ _IDLE_WARNINGS = ('will be deprecated in future', 'is not defined in message_hub
 @RUNNERS.register_module()
 class RegionletsRunner(Runner):
     """mmengine's runner, made to follow a plan, stop on divergence, save atomically, load no code, and run on
-    CPUs. ``runner_type='RegionletsRunner'`` selects it under MMDetection's own tools too."""
+    CPUs. ``runner_type='RegionletsRunner'`` selects it under MMDetection's own tools too.
+
+    The config's top-level ``device`` says where it runs. See `choose_device` for the default.
+    """
 
     seen: Seen | None = None
     """In a test, what the weights have seen. By default it is read with them."""
@@ -65,15 +69,20 @@ class RegionletsRunner(Runner):
     build_param_scheduler = building('schedule')(Runner.build_param_scheduler)
     register_hooks = building('hooks')(Runner.register_hooks)
 
+    def __init__(self, *args: Any, cfg: Any = None, **kwargs: Any) -> None:
+        with using_device((cfg or {}).get('device')) as self.device:
+            super().__init__(*args, cfg=cfg, **kwargs)
+
     @classmethod
     def from_cfg(cls, cfg: Config) -> 'RegionletsRunner':
         """As MMDetection's tools call it. They may go on to test, so `train` plans the splits of a new run."""
         cfg = cfg if isinstance(cfg, Config) else Config(cfg)
-        join(cfg, launcher := cfg.get('launcher', 'none'))
+        launcher, device = cfg.get('launcher', 'none'), cfg.get('device')
         request, resume = Request.of_config(cfg), bool(cfg.get('resume'))
         named = cfg.get('load_from') if resume else None  # Those tools give `--resume FILE` as load_from.
         plan, refusal = None, None
-        with reusing_folders():
+        with reusing_folders(), using_device(device):
+            join(cfg, launcher)
             try:
                 plan = plan_resumed_run(request, Path(cfg.work_dir), named) if resume else None
             except UserError as error:
@@ -81,7 +90,7 @@ class RegionletsRunner(Runner):
                     raise
                 refusal = error  # The test tool gives its weights in the same way, to a file with `resume = True`.
             plan = plan or plan_settings(request, Data(), Machine.current())
-        runner = cls.from_plan(plan, cfg.work_dir, launcher=launcher, resume=resume, resume_from=named)
+        runner = cls.from_plan(plan, cfg.work_dir, launcher=launcher, resume=resume, resume_from=named, device=device)
         runner._refusal = refusal
         for note in plan.notes:
             runner.logger.warning(note)
@@ -89,9 +98,11 @@ class RegionletsRunner(Runner):
 
     @classmethod
     def from_plan(cls, plan: Plan, work_dir: object, **start: Any) -> 'RegionletsRunner':
-        """``start`` has the settings of this one start, such as ``resume`` and ``launcher``."""
+        """``start`` has the settings of this one start, such as ``resume``, ``launcher`` and ``device``."""
         plan = replace(plan, cfg=copy.deepcopy(plan.cfg))
         plan.cfg.work_dir = str(work_dir)
+        with using_device(start.get('device', plan.cfg.get('device'))):
+            fit_engine(plan.cfg, Machine.current())  # The plan may have been made for another device.
         cfg = copy.deepcopy(plan.cfg)
         cfg.merge_from_dict(start)
         object.__setattr__(cfg, '_format_python_code', False)  # mmengine would run yapf three times, for its logs.
@@ -144,7 +155,9 @@ class RegionletsRunner(Runner):
 
     def wrap_model(self, model_wrapper_cfg: dict | None, model: torch.nn.Module) -> torch.nn.Module:
         speed_up(model, self.cfg)
-        if self.distributed and get_device() == 'cpu':
+        if self.distributed and self.device.index is not None:
+            raise UserError(f'a launcher gives each process its own device; pass --device {self.device.type}')
+        if self.distributed and self.device.type == 'cpu':
             return wrap_on_cpu(revert_sync_batchnorm(model), self.cfg.get('find_unused_parameters', False))
         return super().wrap_model(model_wrapper_cfg, model)
 
@@ -172,11 +185,12 @@ class RegionletsRunner(Runner):
         interrupts, report = InterruptHook(), ReportHook()
         for hook in (FeatureCacheHook(), FiniteLossHook(), SharedBuffersHook(), report, interrupts):
             self.register_hook(hook)
-        with interrupts.listening():
-            model = super().train()
-        validated = any(row.get('metrics') and row['step'] == self.iter for row in report.rows)
-        if self._resume and self.val_loop is not None and not on_main(lambda: validated):  # Killed after the last save.
-            self.val_loop.run()
+        with using_device(self.device):
+            with interrupts.listening():
+                model = super().train()
+            validated = any(row.get('metrics') and row['step'] == self.iter for row in report.rows)
+            if self._resume and self.val_loop is not None and not on_main(lambda: validated):
+                self.val_loop.run()  # The run was killed after its last save.
         return model
 
     def _record_plan(self) -> None:
@@ -190,10 +204,14 @@ class RegionletsRunner(Runner):
             on_main(self._record_plan)
         super().call_hook(fn_name, **kwargs)
 
+    def val(self) -> dict:
+        with using_device(self.device):
+            return super().val()
+
     def test(self) -> dict:
         """The metrics. If the weights were trained on some of the images, ``trained_on`` is their number."""
         self._testing = True
-        with reusing_folders():
+        with reusing_folders(), using_device(self.device):
             metrics = super().test()
         if self.seen and (count := self.seen.count(dataset := self.test_dataloader.dataset, 'train', 'earlier')):
             self.logger.warning(
