@@ -1,6 +1,7 @@
 """Downloads, checks and unpacks VOC and COCO. Every step can be interrupted and run again."""
 
 import http.client
+import shutil
 import tarfile
 import urllib.error
 import urllib.request
@@ -94,4 +95,17 @@ def _unpack(path: Path, kind: str, target: Path) -> None:
             zipped.extractall(target)
     else:
         with tarfile.open(path) as tarred:
-            tarred.extractall(target, filter='data')
+            for member in tarred:
+                _unpack_member(tarred, member, target)
+
+
+def _unpack_member(tarred: tarfile.TarFile, member: tarfile.TarInfo, target: Path) -> None:
+    """Only plain files and folders, and only within ``target``. tarfile has such a filter from Python 3.11.4 on."""
+    name = Path(member.name)
+    if name.anchor or '..' in name.parts or not (member.isfile() or member.isdir()):
+        raise ValueError(f'{member.name} is no plain file within the folder')
+    path = target / name
+    (path if member.isdir() else path.parent).mkdir(parents=True, exist_ok=True)
+    if content := tarred.extractfile(member):
+        with path.open('wb') as file:
+            shutil.copyfileobj(content, file)

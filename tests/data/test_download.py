@@ -79,6 +79,25 @@ def test_a_member_outside_the_folder_is_refused(offer):
     assert not Path('data/outside').exists()
 
 
+def test_e5_a_tar_unpacks_on_a_python_without_extraction_filters(offer, monkeypatch):
+    stock = tarfile.TarFile.extractall
+    monkeypatch.setattr(tarfile.TarFile, 'extractall', lambda self, path='.', members=None: stock(self, path, members))
+    with serving(offer('a.tar').parent) as url:
+        download('coco', Path('data'), url)
+    assert Path('data/sub/VOCdevkit/a.jpg').read_bytes() == CONTENT
+
+
+@pytest.mark.parametrize('kind', [tarfile.SYMTYPE, tarfile.LNKTYPE, tarfile.FIFOTYPE, tarfile.REGTYPE])
+def test_e5_links_pipes_and_absolute_names_are_refused(offer, kind, tmp_path):
+    with tarfile.open(path := offer('a.tar', digest=False), 'w') as archive:
+        member = tarfile.TarInfo(str(tmp_path / 'odd') if kind == tarfile.REGTYPE else 'odd')
+        member.type, member.linkname = kind, '..'
+        archive.addfile(member)
+    with serving(path.parent) as url, pytest.raises(UserError, match='no plain file'):
+        download('coco', Path('data'), url)
+    assert not list(tmp_path.rglob('odd'))
+
+
 def test_voc_digests_are_torchvisions():
     theirs = {entry['url'].rpartition('/')[2]: entry['md5'] for entry in DATASET_YEAR_DICT.values()}
     assert all(theirs[a.url.rpartition('/')[2]] == a.md5 for a in ARCHIVES['voc2007'] + ARCHIVES['voc2012'])
