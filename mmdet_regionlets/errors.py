@@ -2,8 +2,13 @@
 
 import difflib
 import errno
+import importlib.util
+import shlex
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+
+_HEADLESS_OPENCV = 'opencv-contrib-python-headless'
 
 
 class UserError(ValueError):
@@ -42,3 +47,30 @@ def needing_space(folder: object, advice: str) -> Iterator[None]:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise
         raise UserError(f'cannot write in {folder} ({error.strerror}); {advice}') from error
+
+
+class BrokenInstall(ImportError):
+    """A dependency cannot be loaded. The message is one line, with the command that repairs it."""
+
+
+@contextmanager
+def needing_opencv() -> Iterator[None]:
+    """Two builds of OpenCV fill one folder. An installer may leave the one that needs a desktop's libraries."""
+    try:
+        yield
+    except ImportError as error:
+        library, found, _ = str(error).partition(': cannot open shared object file')
+        if error.name != 'cv2' or not found:
+            raise
+        raise BrokenInstall(
+            f'this build of OpenCV needs {library}, which is missing; put the headless build over it: {_reinstall()}'
+        ) from error
+
+
+def _reinstall() -> str:
+    """An environment that uv has made has no pip."""
+    if importlib.util.find_spec('pip'):
+        words = [sys.executable, '-m', 'pip', 'install', '--force-reinstall']
+    else:
+        words = ['uv', 'pip', 'install', '--python', sys.executable, '--reinstall']
+    return shlex.join([*words, '--no-deps', _HEADLESS_OPENCV])

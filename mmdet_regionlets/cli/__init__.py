@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from .. import __version__
-from ..errors import Terminated, UserError
+from ..errors import BrokenInstall, Terminated, UserError, needing_opencv
 from . import library, training, using
 from .parser import WEIGHTS, Parser, call
 from .settings import settings_of
@@ -26,13 +26,14 @@ def _run(parser: Parser, argv: Sequence[str] | None) -> int:
     try:
         if arguments.get('cfg_options'):
             arguments['cfg_options'] = settings_of(arguments['cfg_options'])
-        return int(bool(arguments.pop('run')(**arguments)))
+        with needing_opencv():
+            return int(bool(arguments.pop('run')(**arguments)))
     except KeyboardInterrupt as stop:
         return 143 if isinstance(stop, Terminated) else 130
     except BrokenPipeError:  # As in `regionlets zoo | head`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
-    except (UserError, OSError) as error:
+    except (UserError, OSError, BrokenInstall) as error:
         if arguments.get('verbose'):
             raise
         print('error:', ' '.join(str(error).split()), file=sys.stderr)

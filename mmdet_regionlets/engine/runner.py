@@ -3,7 +3,10 @@
 import copy
 import functools
 import logging
+import multiprocessing
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -21,6 +24,7 @@ from .. import run_folder
 from ..annotations import class_key, reusing_folders
 from ..compat import find_loader as find_loader
 from ..compat.cpu_distributed import wrap_on_cpu
+from ..compat.start_method import starting_processes_by
 from ..errors import UserError, building
 from . import checkpoints
 from . import loops as loops
@@ -70,8 +74,15 @@ class RegionletsRunner(Runner):
     register_hooks = building('hooks')(Runner.register_hooks)
 
     def __init__(self, *args: Any, cfg: Any = None, **kwargs: Any) -> None:
-        with using_device((cfg or {}).get('device')) as self.device:
+        with using_device((cfg or {}).get('device')) as self.device, starting_processes_by(None):
             super().__init__(*args, cfg=cfg, **kwargs)
+            self._start_method = multiprocessing.get_start_method(allow_none=True)  # mmengine has set env_cfg's.
+
+    @contextmanager
+    def _running(self) -> Iterator[None]:
+        """The process's default device and start method are this run's for as long as it lasts."""
+        with using_device(self.device), starting_processes_by(self._start_method):
+            yield
 
     @classmethod
     def from_cfg(cls, cfg: Config) -> 'RegionletsRunner':
@@ -185,7 +196,7 @@ class RegionletsRunner(Runner):
         interrupts, report = InterruptHook(), ReportHook()
         for hook in (FeatureCacheHook(), FiniteLossHook(), SharedBuffersHook(), report, interrupts):
             self.register_hook(hook)
-        with using_device(self.device):
+        with self._running():
             with interrupts.listening():
                 model = super().train()
             validated = any(row.get('metrics') and row['step'] == self.iter for row in report.rows)
@@ -205,13 +216,13 @@ class RegionletsRunner(Runner):
         super().call_hook(fn_name, **kwargs)
 
     def val(self) -> dict:
-        with using_device(self.device):
+        with self._running():
             return super().val()
 
     def test(self) -> dict:
         """The metrics. If the weights were trained on some of the images, ``trained_on`` is their number."""
         self._testing = True
-        with reusing_folders(), using_device(self.device):
+        with reusing_folders(), self._running():
             metrics = super().test()
         if self.seen and (count := self.seen.count(dataset := self.test_dataloader.dataset, 'train', 'earlier')):
             self.logger.warning(

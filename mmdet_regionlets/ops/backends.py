@@ -17,6 +17,8 @@ from torch import Tensor
 from torch.autograd import forward_ad
 from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 
+from ..paths import cache_folder, can_write
+
 
 def _triton_devices() -> list[str]:
     """At its first launch on a GPU, Triton builds a module of its own from C."""
@@ -29,12 +31,29 @@ def _triton_devices() -> list[str]:
 
 BACKENDS = {'cpu': 'cpu', **dict.fromkeys(_triton_devices(), 'cuda')}
 MOST_ROWS = 64  # Regionlets in a region, which a Triton kernel holds whole.
+OLDEST_GPU = (7, 0)  # The backward kernels' relaxed atomics need this compute capability.
 
 
 def backend(tensor: Tensor, rows: int = 1) -> str | None:
     """``'cpu'`` (numba), ``'cuda'`` (Triton), or None where the reference runs."""
     name = BACKENDS.get(tensor.device.type)
-    return None if is_transformed() or (name == 'cuda' and rows > MOST_ROWS) else name
+    if is_transformed() or (name == 'cuda' and (rows > MOST_ROWS or _is_on_old_gpu(tensor))):
+        return None
+    return name
+
+
+def _is_on_old_gpu(tensor: Tensor) -> bool:
+    if not tensor.is_cuda:
+        return False
+    # A compiler warns of a cache, and folds the plain call into a constant.
+    return _is_old(tensor.device) if torch.compiler.is_compiling() else _is_old_cached(tensor.device)
+
+
+def _is_old(gpu: torch.device) -> bool:
+    return torch.cuda.is_available() and torch.cuda.get_device_capability(gpu) < OLDEST_GPU
+
+
+_is_old_cached = functools.cache(_is_old)
 
 
 def is_transformed() -> bool:
@@ -55,6 +74,11 @@ def references_only() -> Iterator[None]:
 
 @functools.cache
 def _module(folder: str, name: str) -> Any:
+    if folder == 'cuda':
+        from triton import knobs
+
+        if not can_write(knobs.cache.dir):
+            knobs.cache.dir = str(cache_folder('triton'))
     return importlib.import_module(f'.{folder}.{name}', __package__)
 
 

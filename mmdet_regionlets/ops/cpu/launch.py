@@ -8,6 +8,7 @@ import ctypes
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
+from unittest.mock import patch
 
 import numba
 import numpy as np
@@ -15,15 +16,25 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ...paths import cache_folder
 from .simd import LANES
 
-kernel = numba.njit(nogil=True, cache=True, error_model='numpy')
+_cached_kernel = numba.njit(nogil=True, cache=True, error_model='numpy')
 inlined = numba.njit(forceinline=True, error_model='numpy')
 
 # Part of PyTorch's stable C interface since 2.10: torch/csrc/stable/c/shim.h.
 _Callback = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64, ctypes.c_void_p)
 _parallel_for = ctypes.CDLL('torch_cpu' if sys.platform == 'win32' else torch._C.__file__).torch_parallel_for
 _parallel_for.argtypes = [ctypes.c_int64, ctypes.c_int64, ctypes.c_int64, _Callback, ctypes.c_void_p]
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """``function``, compiled at its first use and cached on disk."""
+    try:
+        return _cached_kernel(function)
+    except RuntimeError:  # numba can write neither beside the source nor in the home folder.
+        with patch.object(numba.config, 'CACHE_DIR', str(cache_folder('numba'))):
+            return _cached_kernel(function)
 
 
 def run(function: Callable[..., None], tasks: int, *args: Any) -> None:
