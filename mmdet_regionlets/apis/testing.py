@@ -26,10 +26,13 @@ from ..engine.seen_images import Seen, images_to_test, seen_by
 from ..engine.settings import override
 from ..engine.starting import join, on_main
 from ..engine.stored_config import trains_without_flips
+from ..engine.threshold import use_stored_threshold
 from ..errors import UserError
-from ..evaluation.summary import headline
+from ..evaluation.summary import class_table, headline
 from ..paths import StrPath
 from .loading import Trained, open_weights
+
+_CHOSEN_ON_VALIDATION = {'metrics': 'the best weights', 'min_score': 'the score threshold'}  # By their keys in `meta`.
 
 
 @reusing_folders()
@@ -98,6 +101,7 @@ def measure(
     if show_dir and Path(show_dir).is_absolute():  # MMDetection puts any other within this test's own folder.
         _refuse_pictures_in_data(Path(show_dir), runner.test_dataloader.dataset)
     runner.seen = seen
+    use_stored_threshold(runner.test_evaluator, trained.checkpoint)
     runner.register_hook(progress := ProgressHook())
     if out is not None:
         runner.test_evaluator.metrics.append(DumpDetResults(out_file_path=str(out)))
@@ -106,13 +110,13 @@ def measure(
     dataset = runner.test_dataloader.dataset
     protocol = _protocol(dataset, metrics.get('trained_on'))
     if dist.is_main_process():
-        for key, value in metrics.items():
-            if key.startswith('AP50/'):
-                print(f'{100 * value:6.1f}  {key}')
+        for line in class_table(metrics):
+            print(line)
         if not seen.certain:
             print('note: these weights do not record their training images, so some may be among these')
-        if 'metrics' in trained.checkpoint['meta'] and (count := seen.count(dataset, 'val')):
-            print(f'note: {count} of these images chose the best weights, so new images may score a little lower')
+        chosen = [words for key, words in _CHOSEN_ON_VALIDATION.items() if key in trained.checkpoint['meta']]
+        if chosen and (count := seen.count(dataset, 'val')):
+            print(f'note: {count} of these images chose {" and ".join(chosen)}, so new images may score a little lower')
         if show_dir:
             print(f'Pictures are in {Path(runner.work_dir, runner.timestamp, show_dir)}')
         print(f'{protocol}: {headline(metrics)}')

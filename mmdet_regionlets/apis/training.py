@@ -26,7 +26,7 @@ from ..engine.runner import RegionletsRunner
 from ..engine.settings import as_options, load_config, make_request
 from ..engine.starting import claiming, data_for_new_run, join, on_main, plan_resumed_run
 from ..errors import UserError
-from ..evaluation.summary import headline
+from ..evaluation.summary import class_table, headline
 from ..paths import StrPath
 from ..zoo.index import find_config
 from ..zoo.weights import find_weights
@@ -34,6 +34,7 @@ from .prediction import Predictor, write_predictions
 
 DEFAULT_RECIPE = 'regionlets-dino-small'
 _SAMPLES = 8
+_PRINTED_CLASSES = 30
 
 say = dist.master_only(print)
 
@@ -192,6 +193,8 @@ def _conclude(runner: RegionletsRunner, run: Path) -> Run:
         images = [dataset.get_data_info(i)['img_path'] for i in range(0, len(dataset), -(-len(dataset) // _SAMPLES))]
         predictor = Predictor(weights, config=run / run_folder.CONFIG)
         write_predictions(predictor, images, run / 'samples', regions=predictor.has_regions, quiet=True)
+        for line in class_table(metrics, _PRINTED_CLASSES):
+            print(line)
         print(f'Last weights, on {len(dataset)} validation images: {headline(rows[-1])}')
         if 'metrics' in meta:
             print(f'Best of {len(rows)} validations, step {meta["iter"]}: {headline(metrics)}')

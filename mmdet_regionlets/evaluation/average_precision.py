@@ -19,6 +19,10 @@ class ImageResult(NamedTuple):
     """``(T,)``: difficult objects and crowds. Missing one costs nothing, nor does finding it."""
     crowd: ndarray
 
+    def with_detections(self, chosen: ndarray) -> 'ImageResult':
+        """The image with only the detections that a mask or indices choose."""
+        return self._replace(boxes=self.boxes[chosen], scores=self.scores[chosen], labels=self.labels[chosen])
+
 
 class Curve(NamedTuple):
     """Recall and precision after each detection of a class, best first."""
@@ -26,6 +30,9 @@ class Curve(NamedTuple):
     recall: ndarray
     precision: ndarray
     objects: int
+    scores: ndarray
+    hits: ndarray
+    """Whether each detection is right."""
 
     def average(self, eleven_points: bool) -> float:
         envelope = np.append(np.maximum.accumulate(self.precision[::-1])[::-1], 0.0)
@@ -34,15 +41,16 @@ class Curve(NamedTuple):
         return float(np.diff(self.recall, prepend=0.0) @ envelope[:-1])
 
 
-def _overlaps(image: ImageResult) -> ndarray:
+def overlaps_of(image: ImageResult) -> ndarray:
     """``(D, T)``: IoU, but for a crowd the share of the detection that lies in it, as in COCO."""
-    a, b = image.boxes[:, None].astype(float), image.true_boxes[None]
-    shared = (np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])).clip(0).prod(-1)
-    own, true = ((box[..., 2:] - box[..., :2]).prod(-1) for box in (a, b))
-    return shared / np.where(image.crowd, own, own + true - shared).clip(1e-12)
+    a, b = image.boxes.T.astype(float, order='C')[:, None], image.true_boxes.T[:, :, None]  # D innermost is faster.
+    shared = np.maximum(np.minimum(a[2], b[2]) - np.maximum(a[0], b[0]), 0)
+    shared *= np.maximum(np.minimum(a[3], b[3]) - np.maximum(a[1], b[1]), 0)
+    detected, true = ((box[2] - box[0]) * (box[3] - box[1]) for box in (a, b))
+    return (shared / np.maximum(np.where(image.crowd[:, None], detected, detected + true - shared), 1e-12)).T
 
 
-def _match(image: ImageResult, overlaps: ndarray, threshold: float) -> tuple[ndarray, ndarray]:
+def match(image: ImageResult, overlaps: ndarray, threshold: float) -> tuple[ndarray, ndarray]:
     """For each detection, the object that it finds first or -1, and whether it counts at all."""
     found = np.full(len(image.scores), -1)
     if not overlaps.size:
@@ -57,27 +65,41 @@ def _match(image: ImageResult, overlaps: ndarray, threshold: float) -> tuple[nda
     return found, (found >= 0) | ~(in_crowd | (close & image.ignored[nearest]))
 
 
+def match_by_class(image: ImageResult, threshold: float) -> tuple[ndarray, ndarray]:
+    """`match`, where a detection can only find an object of its own class."""
+    return match(image, overlaps_of(image) * (image.true_labels[:, None] == image.labels).T, threshold)
+
+
+def object_counts(images: Sequence[ImageResult], classes: int) -> ndarray:
+    return np.bincount(np.concatenate([i.true_labels[~i.ignored] for i in images]), minlength=classes)
+
+
+def split_by_class(scores: ndarray, labels: ndarray, classes: int) -> list[ndarray]:
+    """The indices of each class's detections, best first. Equal scores keep their order."""
+    order = np.argsort(labels.astype(np.min_scalar_type(classes)), kind='stable')  # Small integers sort by radix.
+    parts = np.split(order, np.searchsorted(labels[order], np.arange(1, classes)))
+    return [part[np.argsort(-scores[part], kind='stable')] for part in parts]
+
+
 def precision_recall(images: Sequence[ImageResult], classes: int, threshold: float) -> list[Curve]:
-    matches = [_match(i, _overlaps(i) * (i.labels[:, None] == i.true_labels), threshold) for i in images]
+    matches = [match_by_class(image, threshold) for image in images]
     found, counted = (np.concatenate(arrays) for arrays in zip(*matches, strict=True))
     scores, labels = np.concatenate([i.scores for i in images]), np.concatenate([i.labels for i in images])
-    objects = np.bincount(np.concatenate([i.true_labels[~i.ignored] for i in images]), minlength=classes)
-    order = np.flatnonzero(counted)
-    order = order[np.lexsort((-scores[order], labels[order]))]
-    by_class = np.split(found[order] >= 0, np.searchsorted(labels[order], np.arange(1, classes)))
-    return [
-        Curve(hits.cumsum() / max(count, 1), hits.cumsum() / np.arange(1, len(hits) + 1), int(count))
-        for hits, count in zip(by_class, objects, strict=True)
-    ]
+    curves = []
+    for order, objects in zip(split_by_class(scores, labels, classes), object_counts(images, classes), strict=True):
+        order = order[counted[order]]
+        hits = found[order] >= 0
+        recall, precision = hits.cumsum() / max(objects, 1), hits.cumsum() / np.arange(1, len(hits) + 1)
+        curves.append(Curve(recall, precision, int(objects), scores[order], hits))
+    return curves
 
 
 def confusion_matrix(images: Sequence[ImageResult], classes: int, min_score: float, threshold: float = 0.5) -> ndarray:
     """Counts by (true class, predicted class). The last row and column are the background."""
     matrix = np.zeros((classes + 1, classes + 1), int)
     for image in images:
-        sure = image.scores >= min_score
-        image = image._replace(boxes=image.boxes[sure], scores=image.scores[sure], labels=image.labels[sure])
-        found, counted = _match(image, _overlaps(image), threshold)
+        image = image.with_detections(image.scores >= min_score)
+        found, counted = match(image, overlaps_of(image), threshold)
         np.add.at(matrix, (np.append(image.true_labels, classes)[found[counted]], image.labels[counted]), 1)
         missed = ~image.ignored
         missed[found[found >= 0]] = False

@@ -11,6 +11,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from ..evaluation.average_precision import Curve
+from ..evaluation.summary import history_lines
 
 _MOST_CLASSES = 80  # More rows than this cannot be read; the most frequent classes are shown.
 _MOST_LINES = 20
@@ -36,13 +37,11 @@ def _short(name: str) -> str:
 
 def plot_history(path: Path, history: Sequence[dict[str, Any]]) -> None:
     with _figure(path, 10, 4) as figure:
-        for axes, word, title in zip(
-            figure.subplots(1, 2), ('loss', 'mAP'), ('Training loss', 'Validation'), strict=True
-        ):
-            for key in dict.fromkeys(key for row in history for key in row if word in key and not key.startswith('AP')):
-                steps, values = zip(*((row['step'], row[key]) for row in history if key in row), strict=True)
-                axes.plot(steps, values, 'o-' if word == 'mAP' else '-', label=key)
-            axes.set(title=title, xlabel='step', ylim=(0, 1 if word == 'mAP' else None))
+        panels = ('Training loss', '-', None), ('Validation', 'o-', 1)
+        for axes, lines, (title, style, top) in zip(figure.subplots(1, 2), history_lines(history), panels, strict=True):
+            for key, points in lines.items():
+                axes.plot(*zip(*points, strict=True), style, label=key)
+            axes.set(title=title, xlabel='step', ylim=(0, top))
             axes.grid(alpha=0.3)
             if axes.lines:
                 axes.legend()

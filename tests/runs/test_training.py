@@ -39,9 +39,9 @@ def map_losses(losses, change):
 def test_a_detector_learns_and_its_folder_is_complete(trained):
     run, _ = trained
     rows = run_folder.read_history(run)
-    scores = [row['mAP50'] for row in rows if 'mAP50' in row]
-    assert len(scores) == 2 and max(scores) > 0.15
-    assert read_checkpoint(run / 'best.pth')['meta']['metrics']['mAP50'] == max(scores)
+    scores = [(row['mAP'], row['mAP50']) for row in rows if 'mAP50' in row]
+    assert len(scores) == 2 and max(scores)[1] > 0.15
+    assert read_checkpoint(run / 'best.pth')['meta']['metrics']['mAP'] == max(scores)[0]
     assert torch.load(run / 'iter_160.pth', weights_only=True)['meta']['iter'] == 160
     for name in ('curves', 'precision_recall', 'confusion_matrix', 'ap_by_class'):
         with Image.open(run / f'{name}.png') as plot:

@@ -9,8 +9,9 @@ from mmengine.hooks import CheckpointHook
 
 from ...errors import UserError
 from ...run_folder import BEST
-from ..checkpoints import read_checkpoint
+from ..checkpoints import read_checkpoint, write_checkpoint
 from ..loops import SeekingEpochLoop
+from ..threshold import chosen_threshold, let_validation_choose
 
 
 @HOOKS.register_module()
@@ -18,7 +19,8 @@ class SafeCheckpointHook(CheckpointHook):
     """``CheckpointHook`` that never removes a file before its successor is whole.
 
     The best weights are ``best.pth``, by the first metric of ``save_best``. ``max_keep_ckpts`` is at least 2,
-    since mmengine removes the oldest file before it writes the next.
+    since mmengine removes the oldest file before it writes the next. Weights that were validated get the score
+    threshold with the best F1 there, as ``meta['min_score']``.
     """
 
     def __init__(self, max_keep_ckpts: int = -1, **kwargs: Any) -> None:
@@ -29,6 +31,20 @@ class SafeCheckpointHook(CheckpointHook):
         super().before_train(runner)
         if self.save_best and (path := Path(self.out_dir, BEST)).exists():
             self.best = read_checkpoint(path)['meta'].get('metrics', {})
+
+    def before_val(self, runner: Any) -> None:
+        let_validation_choose(runner)
+
+    def after_val_epoch(self, runner: Any, metrics: dict[str, Any]) -> None:
+        super().after_val_epoch(runner, metrics)
+        if self.out_dir is not None and (threshold := chosen_threshold(runner)):
+            self._add_to_saved_step(runner, threshold)
+
+    def _add_to_saved_step(self, runner: Any, meta: dict[str, Any]) -> None:
+        """A step is saved before it is validated, so that a failed validation loses nothing."""
+        path = Path(self.out_dir, self.filename_tmpl.format(runner.epoch if self.by_epoch else runner.iter))
+        if path.is_file() and (content := read_checkpoint(path))['meta'].get('iter') == runner.iter:
+            write_checkpoint({**content, 'meta': content['meta'] | meta}, path)
 
     def save_now(self, runner: Any, steps: int) -> None:
         """Save a run that has done ``steps`` and is about to stop, if its loop can go on from there."""
@@ -59,12 +75,13 @@ class SafeCheckpointHook(CheckpointHook):
         if not self.save_best or self.out_dir is None:
             return
         if 'auto' in self.key_indicators:
-            self._init_rule(self.rules, [next(iter(metrics))])
+            # A resumed run goes on with a metric that its best weights have. Those of older releases lack `mAP`.
+            self._init_rule(self.rules, [next((key for key in metrics if key in self.best), next(iter(metrics)))])
         key = self.key_indicators[0]
         if key not in metrics:
             raise UserError(f'save_best names {key!r}, and the validation gives {", ".join(metrics)}')
         # A tie goes to the later weights: early scores are often all zero.
         if key not in self.best or not self.is_better_than[key](self.best[key], metrics[key]):
             self.best = dict(metrics)
-            meta = dict(epoch=runner.epoch, iter=runner.iter, metrics=self.best)
+            meta = dict(epoch=runner.epoch, iter=runner.iter, metrics=self.best, **chosen_threshold(runner))
             runner.save_checkpoint(self.out_dir, BEST, save_optimizer=False, save_param_scheduler=False, meta=meta)

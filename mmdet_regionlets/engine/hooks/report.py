@@ -5,11 +5,11 @@ from typing import Any
 from mmengine.dist import master_only
 from mmengine.hooks import Hook
 
-from ...evaluation.average_precision import confusion_matrix, precision_recall
-from ...evaluation.voc_metric import VOCAPMetric
+from ...evaluation.average_precision import confusion_matrix
 from ...paths import replacing
-from ...run_folder import HISTORY, SHOWN_SCORE, read_history
+from ...run_folder import HISTORY, read_history
 from ..checkpoints import plain
+from ..threshold import box_metric
 from .checkpoint import SafeCheckpointHook
 
 _LOSS_ROWS = 200  # Rows of losses in a whole run, about.
@@ -44,14 +44,12 @@ class ReportHook(Hook):
         plots.plot_history(run / 'curves.png', self.rows)
         if any(isinstance(hook, SafeCheckpointHook) and hook.best and hook.best != metrics for hook in runner.hooks):
             return  # The other plots show the best weights.
-        for metric in runner.val_evaluator.metrics:
-            if isinstance(metric, VOCAPMetric):
-                classes = metric.dataset_meta['classes']
-                curves = precision_recall(metric.images, len(classes), 0.5)
-                matrix = confusion_matrix(metric.images, len(classes), SHOWN_SCORE)
-                plots.plot_precision_recall(run / 'precision_recall.png', classes, curves)
-                plots.plot_ap_by_class(run / 'ap_by_class.png', classes, curves, '11 points' in metrics.values())
-                plots.plot_confusion(run / 'confusion_matrix.png', classes, matrix, SHOWN_SCORE)
+        if (metric := box_metric(runner.val_evaluator)) and metric.latest:
+            classes, _, images, curves, min_score, _ = metric.latest
+            matrix = confusion_matrix(images, len(classes), min_score)
+            plots.plot_precision_recall(run / 'precision_recall.png', classes, curves)
+            plots.plot_ap_by_class(run / 'ap_by_class.png', classes, curves, '11 points' in metrics.values())
+            plots.plot_confusion(run / 'confusion_matrix.png', classes, matrix, min_score)
 
     def _add(self, runner: Any, row: dict[str, Any]) -> None:
         self.rows.append(row)
