@@ -4,7 +4,6 @@ import gc
 import importlib.util
 import os
 import sys
-import warnings
 from importlib.machinery import ModuleSpec
 
 registration_deferred = False
@@ -16,22 +15,11 @@ def command() -> int:
     registration_deferred = True
     gc.disable()  # Until the verb is imported; see `imported`.
     from mmdet_regionlets.cli import main
+    from mmdet_regionlets.cli.process import prepare_process
 
     sys.stdout.reconfigure(errors='backslashreplace')  # type: ignore[union-attr]  # Names that the terminal lacks.
-    # MMDetection's docstrings warn whenever they are compiled: in a read-only install by uv, at every start.
-    warnings.filterwarnings('ignore', category=SyntaxWarning, module=r'.*\bmmdet\b')
-    _house_matplotlib()
+    prepare_process()
     return main()
-
-
-def _house_matplotlib() -> None:
-    """In a read-only home, matplotlib would warn and list all fonts again at every start."""
-    from mmdet_regionlets.paths import cache_folder, can_write
-
-    folders = os.environ.get('XDG_CACHE_HOME') or '~/.cache', os.environ.get('XDG_CONFIG_HOME') or '~/.config'
-    writable = all(can_write(os.path.expanduser(f'{folder}/matplotlib')) for folder in folders)
-    if not writable and 'MPLCONFIGDIR' not in os.environ:
-        os.environ['MPLCONFIGDIR'] = str(cache_folder('matplotlib'))
 
 
 def imported() -> None:

@@ -1,11 +1,13 @@
 """Other Pythons, other installers, and machines on which little can be written."""
 
+import getpass
 import os
 import pkgutil
 import shutil
 import stat
 import sys
 import tempfile
+import warnings
 from pathlib import Path
 
 import pytest
@@ -14,6 +16,7 @@ from mmengine.model import revert_sync_batchnorm
 from torch import nn
 
 from mmdet_regionlets import paths
+from mmdet_regionlets.cli.process import prepare_process
 from mmdet_regionlets.compat import hub_cache
 
 from ..servers import Quiet, serving
@@ -128,6 +131,15 @@ def test_e3_a_name_that_is_taken_in_the_temporary_folder_is_left_alone(no_user_c
     folder = paths.cache_folder('maps')
     assert folder == paths.cache_folder('maps') and folder.is_dir() and not (taken / 'maps').exists()
     assert folder.parents[1] == no_user_cache and stat.S_IMODE(folder.parent.stat().st_mode) == 0o700
+
+
+@posix
+def test_e3_a_user_with_only_a_number_gets_a_name(monkeypatch):
+    monkeypatch.setattr(os, 'environ', {'MPLCONFIGDIR': 'chosen'})
+    monkeypatch.setattr(os, 'getuid', lambda: 1234567)
+    with warnings.catch_warnings():
+        prepare_process()
+    assert getpass.getuser() == 'uid_1234567' and os.environ['MPLCONFIGDIR'] == 'chosen'
 
 
 class Hub(Quiet):
