@@ -14,7 +14,8 @@ BEST = 'best.pth'
 CONFIG = 'config.py'
 HISTORY = 'history.jsonl'
 PLAN = 'plan.json'
-SHOWN_SCORE = 0.3  # The least score of a detection that pictures show, and the confusion matrix counts.
+REPORT = 'report.html'
+SHOWN_SCORE = 0.3  # The score threshold of weights that store none.
 
 _STEP = re.compile(r'(?:epoch|iter)_(\d+)(?:_iter_(\d+))?\.pth')  # With both, a save between two epochs.
 
@@ -99,4 +100,7 @@ def read_history(run: Path) -> list[dict[str, Any]]:
     """Rows of losses and of metrics, each with its ``step``."""
     path = run / HISTORY
     lines = path.read_text(encoding='utf-8').splitlines() if path.exists() else []
-    return [json.loads(line) for line in lines]
+    try:
+        return [json.loads(line) for line in lines if line.strip()]
+    except ValueError as error:
+        raise UserError(f'{path} is damaged; copy it again, or remove it') from error

@@ -1,8 +1,9 @@
 """`regionlets test`: the metrics of trained weights, and what they were measured on."""
 
 import copy
+import functools
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -17,20 +18,25 @@ from ..annotations import open_folder, reusing_folders
 from ..engine.config_tree import datasets, folder_datasets
 from ..engine.data_on_disk import Data
 from ..engine.data_settings import refuse_moved_data, use_folder
+from ..engine.devices import using_device
 from ..engine.hooks.progress import ProgressHook
 from ..engine.plan import Machine, Plan, plan_settings
 from ..engine.precision import use_amp
 from ..engine.request import Request
 from ..engine.runner import RegionletsRunner
 from ..engine.seen_images import Seen, images_to_test, seen_by
-from ..engine.settings import override
+from ..engine.settings import as_options, override
 from ..engine.starting import join, on_main
 from ..engine.stored_config import trains_without_flips
-from ..engine.threshold import use_stored_threshold
+from ..engine.threshold import latest_evaluation, use_stored_threshold
 from ..errors import UserError
 from ..evaluation.summary import class_table, headline
 from ..paths import StrPath
+from ..visualization.report.findings import findings
+from ..visualization.report.page import update_report
 from .loading import Trained, open_weights
+from .predictor import Predictor
+from .regions_report import add_regions, sample_images
 
 _CHOSEN_ON_VALIDATION = {'metrics': 'the best weights', 'min_score': 'the score threshold'}  # By their keys in `meta`.
 
@@ -43,10 +49,18 @@ def test(
     config: StrPath | None = None,
     zoo: StrPath | None = None,
     cfg_options: Mapping[str, Any] | None = None,
+    device: str | None = None,
+    regions: bool = False,
     **options: Any,
 ) -> dict[str, Any]:
     """The metrics of ``weights``: a file, a run folder or a zoo name. The other options are those of `measure`."""
-    return measure(open_weights(weights, config, zoo, cfg_options), data, cfg_options=cfg_options, **options).metrics
+    device = as_options(cfg_options).get('device') if device is None else device
+    with using_device(device):
+        trained = open_weights(weights, config, zoo, cfg_options)
+        predictor = Predictor(trained.path, config=config, cfg_options=cfg_options) if regions else None
+        report = functools.partial(_write_report, f'Test of {Path(weights).resolve().name}', predictor)
+        measured = measure(trained, data, cfg_options=cfg_options, device=device, report=report, **options)
+    return measured.metrics
 
 
 test.__test__ = False  # type: ignore[attr-defined]  # Or pytest collects it wherever it is imported.
@@ -73,10 +87,15 @@ def measure(
     tta: bool = False,
     amp: bool = False,
     cfg_options: Mapping[str, Any] | None = None,
+    device: str | None = None,
     launcher: str = 'none',
     verbose: bool = False,
+    report: Callable[[RegionletsRunner, dict[str, Any], list[str]], None] | None = None,
 ) -> Measured:
-    """Test opened weights, and print the result. The arguments are those of ``regionlets test``."""
+    """Test opened weights, and print the result. The arguments are those of ``regionlets test``.
+
+    ``report`` gets the runner, the metrics and the remarks on them.
+    """
     if out is not None and not str(out).endswith(('.pkl', '.pickle')):
         raise UserError(f'--out takes a .pkl file, not {out}')
     if tta and 'tta_pipeline' not in trained.cfg and trains_without_flips(trained.checkpoint['meta'].get('cfg')):
@@ -96,7 +115,7 @@ def measure(
 
     level = logging.NOTSET if verbose else logging.WARNING
     runner = RegionletsRunner.from_plan(
-        plan, work_dir, load_from=str(trained.path), launcher=launcher, console_level=level
+        plan, work_dir, load_from=str(trained.path), launcher=launcher, device=device, console_level=level
     )
     if show_dir and Path(show_dir).is_absolute():  # MMDetection puts any other within this test's own folder.
         _refuse_pictures_in_data(Path(show_dir), runner.test_dataloader.dataset)
@@ -112,15 +131,37 @@ def measure(
     if dist.is_main_process():
         for line in class_table(metrics):
             print(line)
-        if not seen.certain:
-            print('note: these weights do not record their training images, so some may be among these')
-        chosen = [words for key, words in _CHOSEN_ON_VALIDATION.items() if key in trained.checkpoint['meta']]
-        if chosen and (count := seen.count(dataset, 'val')):
-            print(f'note: {count} of these images chose {" and ".join(chosen)}, so new images may score a little lower')
+        notes = list(_notes(trained, seen, dataset))
+        for note in notes:
+            print(f'note: {note}')
         if show_dir:
             print(f'Pictures are in {Path(runner.work_dir, runner.timestamp, show_dir)}')
-        print(f'{protocol}: {headline(metrics)}')
+        print(f'{protocol}: {headline(metrics)}', flush=True)
+        if report:
+            report(runner, metrics, [f'Scored on {protocol}.', *(f'Note: {note}.' for note in notes)])
     return Measured(metrics, protocol)
+
+
+def _notes(trained: Trained, seen: Seen, dataset: Any) -> Iterator[str]:
+    """Why the scores may be higher than those of new images."""
+    if not seen.certain:
+        yield 'these weights do not record their training images, so some may be among these'
+    chosen = [words for key, words in _CHOSEN_ON_VALIDATION.items() if key in trained.checkpoint['meta']]
+    if chosen and (count := seen.count(dataset, 'val')):
+        yield f'{count} of these images chose {" and ".join(chosen)}, so new images may score a little lower'
+
+
+def _write_report(
+    title: str, predictor: Predictor | None, runner: RegionletsRunner, metrics: dict[str, Any], remarks: list[str]
+) -> None:
+    """With a ``predictor``, it shows the learned regions."""
+    path = Path(runner.work_dir, run_folder.REPORT)
+    if path.exists() or run_folder.is_run(path.parent):  # The place is that of a run's report, or of another test's.
+        path = Path(runner.log_dir, run_folder.REPORT)
+    update_report(path, findings(metrics, latest_evaluation(runner.test_evaluator), remarks), title)
+    if predictor:
+        add_regions(path, title, predictor, sample_images(runner.test_dataloader.dataset))
+    print(f'Report: {path}')
 
 
 def _plan_test(

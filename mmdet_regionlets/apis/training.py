@@ -19,6 +19,7 @@ from ..engine.checkpoints import read_checkpoint
 from ..engine.config_tree import folder_datasets, leaves
 from ..engine.data_on_disk import Data
 from ..engine.data_settings import training_folders
+from ..engine.devices import using_device
 from ..engine.hooks.progress import ProgressHook
 from ..engine.plan import Machine, Plan, make_plan, total_batch
 from ..engine.request import Request
@@ -31,9 +32,9 @@ from ..paths import StrPath
 from ..zoo.index import find_config
 from ..zoo.weights import find_weights
 from .prediction import Predictor, write_predictions
+from .regions_report import add_regions, sample_images
 
 DEFAULT_RECIPE = 'regionlets-dino-small'
-_SAMPLES = 8
 _PRINTED_CLASSES = 30
 
 say = dist.master_only(print)
@@ -57,6 +58,8 @@ def train(
     amp: bool = False,
     auto_scale_lr: bool = False,
     exif: str | None = None,
+    device: str | None = None,
+    regions: bool = False,
     cfg_options: Mapping[str, Any] | None = None,
     launcher: str = 'none',
     verbose: bool = False,
@@ -68,22 +71,30 @@ def train(
     for section in ('train_dataloader', 'train_cfg', 'optim_wrapper'):
         if not request.cfg.get(section):
             raise UserError(f'this config has no {section}, so it cannot be trained')
-    join(request.cfg, launcher)
-    start = _find_start(request, series := Path('work_dirs', path.stem), work_dir, resume)
-    plan = None
-    if start.resumes:
-        plan = plan_resumed_run(request, start.folder or run_folder.next_folder(series), start.named)
-    plan = plan or _plan_new_run(request)
-    dist.barrier()
-    run = start.folder or on_main(lambda: run_folder.new_folder(series))
-    with claiming(run, start.resumes, start.last), _removed_if_never_begun(run):
-        _announce(plan, run, start.named or start.last)
-        level = logging.NOTSET if verbose else logging.WARNING
-        runner = RegionletsRunner.from_plan(
-            plan, run, resume=start.resumes, resume_from=start.named, launcher=launcher, console_level=level
-        )
-        _run(runner, run)
-        return on_main(lambda: _conclude(runner, run))
+    device = request.cfg.get('device') if device is None else device
+    with using_device(device):
+        join(request.cfg, launcher)
+        start = _find_start(request, series := Path('work_dirs', path.stem), work_dir, resume)
+        plan = None
+        if start.resumes:
+            plan = plan_resumed_run(request, start.folder or run_folder.next_folder(series), start.named)
+        plan = plan or _plan_new_run(request)
+        dist.barrier()
+        run = start.folder or on_main(lambda: run_folder.new_folder(series))
+        with claiming(run, start.resumes, start.last), _removed_if_never_begun(run):
+            _announce(plan, run, start.named or start.last)
+            level = logging.NOTSET if verbose else logging.WARNING
+            runner = RegionletsRunner.from_plan(
+                plan,
+                run,
+                resume=start.resumes,
+                resume_from=start.named,
+                launcher=launcher,
+                device=device,
+                console_level=level,
+            )
+            _run(runner, run)
+            return on_main(lambda: _conclude(runner, run, regions))
 
 
 class _Start(NamedTuple):
@@ -183,21 +194,24 @@ def _run(runner: RegionletsRunner, run: Path) -> None:
         raise
 
 
-def _conclude(runner: RegionletsRunner, run: Path) -> Run:
+def _conclude(runner: RegionletsRunner, run: Path, regions: bool) -> Run:
     weights = run_folder.best_checkpoint(run)
     rows = [row for row in run_folder.read_history(run) if row.pop('metrics', False)]
     meta = read_checkpoint(weights)['meta']
     metrics = meta.get('metrics') or {key: value for row in rows[-1:] for key, value in row.items() if key != 'step'}
     if rows:
         dataset = runner.val_dataloader.dataset
-        images = [dataset.get_data_info(i)['img_path'] for i in range(0, len(dataset), -(-len(dataset) // _SAMPLES))]
+        images = sample_images(dataset)
         predictor = Predictor(weights, config=run / run_folder.CONFIG)
         write_predictions(predictor, images, run / 'samples', regions=predictor.has_regions, quiet=True)
+        if regions:
+            add_regions(run / run_folder.REPORT, run.resolve().name, predictor, images)
         for line in class_table(metrics, _PRINTED_CLASSES):
             print(line)
         print(f'Last weights, on {len(dataset)} validation images: {headline(rows[-1])}')
         if 'metrics' in meta:
             print(f'Best of {len(rows)} validations, step {meta["iter"]}: {headline(metrics)}')
     print(f'Weights, plots and sample detections are in {run}')
+    print(f'Report: {run / run_folder.REPORT}')
     print(f'Next: regionlets predict {shlex.quote(str(run))} IMAGE_OR_FOLDER')
     return Run(run, weights, metrics)

@@ -4,7 +4,7 @@ from typing import Any
 
 from mmengine.config import Config
 
-from ..evaluation.voc_metric import VOCAPMetric
+from ..evaluation.voc_metric import Evaluation, VOCAPMetric
 from ..run_folder import SHOWN_SCORE
 from .plan import keep_test_from_choosing
 
@@ -14,20 +14,27 @@ def box_metric(evaluator: Any) -> VOCAPMetric | None:
     return next((metric for metric in evaluator.metrics if isinstance(metric, VOCAPMetric)), None)
 
 
-def let_validation_choose(runner: Any) -> None:
-    """As with the best weights, a test split may be watched but chooses nothing."""
+def latest_evaluation(evaluator: Any) -> Evaluation | None:
+    """Only the main process has it."""
+    return metric.latest if (metric := box_metric(evaluator)) else None
+
+
+def validates_on_test(cfg: Config | dict[str, Any]) -> bool:
+    """Whether the plan's rule would keep this validation from choosing the best weights."""
     hooks = dict(checkpoint=dict(save_best='auto'))
-    on_test = keep_test_from_choosing(
-        Config(dict(val_dataloader=runner.cfg.get('val_dataloader'), default_hooks=hooks))
-    )
+    return bool(keep_test_from_choosing(Config(dict(val_dataloader=cfg.get('val_dataloader'), default_hooks=hooks))))
+
+
+def let_validation_choose(runner: Any) -> None:
+    """A test split may be watched, but it chooses nothing."""
     if metric := box_metric(runner.val_evaluator):
-        metric.chooses_threshold = not on_test
+        metric.chooses_threshold = not validates_on_test(runner.cfg)
 
 
 def chosen_threshold(runner: Any) -> dict[str, float]:
-    """What the latest validation adds to a checkpoint's ``meta``. Only the main process knows it."""
-    metric = box_metric(runner.val_evaluator)
-    return dict(min_score=metric.latest.min_score) if metric and metric.latest and metric.latest.is_chosen else {}
+    """What the latest validation adds to a checkpoint's ``meta``."""
+    latest = latest_evaluation(runner.val_evaluator)
+    return dict(min_score=latest.min_score) if latest and latest.is_chosen else {}
 
 
 def use_stored_threshold(evaluator: Any, checkpoint: dict[str, Any]) -> None:

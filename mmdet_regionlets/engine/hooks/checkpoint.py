@@ -26,11 +26,13 @@ class SafeCheckpointHook(CheckpointHook):
     def __init__(self, max_keep_ckpts: int = -1, **kwargs: Any) -> None:
         super().__init__(max_keep_ckpts=2 if max_keep_ckpts == 1 else max_keep_ckpts, **kwargs)
         self.best: dict[str, Any] = {}
+        self.best_step: int | None = None
 
     def before_train(self, runner: Any) -> None:
         super().before_train(runner)
         if self.save_best and (path := Path(self.out_dir, BEST)).exists():
-            self.best = read_checkpoint(path)['meta'].get('metrics', {})
+            meta = read_checkpoint(path)['meta']
+            self.best, self.best_step = meta.get('metrics', {}), meta.get('iter')
 
     def before_val(self, runner: Any) -> None:
         let_validation_choose(runner)
@@ -82,6 +84,6 @@ class SafeCheckpointHook(CheckpointHook):
             raise UserError(f'save_best names {key!r}, and the validation gives {", ".join(metrics)}')
         # A tie goes to the later weights: early scores are often all zero.
         if key not in self.best or not self.is_better_than[key](self.best[key], metrics[key]):
-            self.best = dict(metrics)
+            self.best, self.best_step = dict(metrics), runner.iter
             meta = dict(epoch=runner.epoch, iter=runner.iter, metrics=self.best, **chosen_threshold(runner))
             runner.save_checkpoint(self.out_dir, BEST, save_optimizer=False, save_param_scheduler=False, meta=meta)
