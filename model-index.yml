@@ -10,3 +10,4 @@ Import:
   - configs/ion/metafile.yml
   - configs/locnet/metafile.yml
   - configs/yolov2/metafile.yml
+  - weights/model-index.yml

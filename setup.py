@@ -1,4 +1,4 @@
-"""Adds to the wheel what pyproject.toml cannot state: the start-up hook, and the configs in ``.mim/``."""
+"""Adds to the wheel what pyproject.toml cannot state: the start-up hook, and the configs and weights in ``.mim/``."""
 
 import shutil
 from pathlib import Path
@@ -16,8 +16,8 @@ class BuildPy(build_py):
         shutil.copy('mmdet_regionlets.pth', self.build_lib)
         mim = Path(self.build_lib, 'mmdet_regionlets', '.mim')
         shutil.rmtree(mim, ignore_errors=True)
-        for folder in ('configs', 'tools'):
-            shutil.copytree(folder, mim / folder, ignore=shutil.ignore_patterns('__pycache__'))
+        for folder in ('configs', 'tools', 'weights'):
+            shutil.copytree(folder, mim / folder, ignore=shutil.ignore_patterns('__pycache__', '.*'))
         shutil.copy('model-index.yml', mim)
 
 

@@ -11,6 +11,11 @@ Models:
         Method: Faster R-CNN (VOC07)
         Published:
           mAP50: 70.0
+    Results:
+      - Task: Object Detection
+        Dataset: published VOC2007
+        Metrics:
+          mAP50: 70.0
   - Name: faster-rcnn_vgg16_soft-nms_60k_voc07
     In Collection: comparisons
     Config: configs/comparisons/faster-rcnn_vgg16_soft-nms_60k_voc07.py
@@ -19,6 +24,11 @@ Models:
         Order: 27
         Method: Faster R-CNN + soft-NMS (VOC07)
         Published:
+          mAP50: 71.1
+    Results:
+      - Task: Object Detection
+        Dataset: published VOC2007
+        Metrics:
           mAP50: 71.1
   - Name: faster-rcnn_vgg16_60k_voc0712
     In Collection: comparisons
@@ -29,6 +39,11 @@ Models:
         Method: Faster R-CNN (VOC07+12)
         Published:
           mAP50: 73.2
+    Results:
+      - Task: Object Detection
+        Dataset: published VOC2007
+        Metrics:
+          mAP50: 73.2
   - Name: faster-rcnn_vgg16_soft-nms_60k_voc0712
     In Collection: comparisons
     Config: configs/comparisons/faster-rcnn_vgg16_soft-nms_60k_voc0712.py
@@ -37,6 +52,11 @@ Models:
         Order: 28
         Method: Faster R-CNN + soft-NMS (VOC07+12)
         Published:
+          mAP50: 76.8
+    Results:
+      - Task: Object Detection
+        Dataset: published VOC2007
+        Metrics:
           mAP50: 76.8
   - Name: ssd512_vgg16_120k_voc0712
     In Collection: comparisons
@@ -53,6 +73,11 @@ Models:
         Published:
           mAP50: 76.8
         Note: The table says ResNet-101, but this is table 3's figure for SSD512 on VGG16
+    Results:
+      - Task: Object Detection
+        Dataset: published VOC2007
+        Metrics:
+          mAP50: 76.8
   - Name: ssd512_vgg16_120k_voc07
     In Collection: comparisons
     Config: configs/comparisons/ssd512_vgg16_120k_voc07.py
@@ -61,6 +86,11 @@ Models:
         Order: 25
         Method: SSD512 (VOC07)
         Published:
+          mAP50: 71.6
+    Results:
+      - Task: Object Detection
+        Dataset: published VOC2007
+        Metrics:
           mAP50: 71.6
   - Name: faster-rcnn_r101-dc5_60k_voc0712
     In Collection: comparisons
@@ -72,6 +102,22 @@ Models:
         Published:
           mAP50: 78.1
           mAP70: 62.1
+    Results:
+      - Task: Object Detection
+        Dataset: published VOC2007
+        Metrics:
+          mAP50: 78.1
+          mAP70: 62.1
+      - Task: Object Detection
+        Dataset: measured head study, test
+        Metrics:
+          mAP50: 48.5
+          mAP70: 21.5
+      - Task: Object Detection
+        Dataset: measured head study, val
+        Metrics:
+          mAP50: 42.8
+          mAP70: 16.6
     Measured:
       - Protocol: head study, test
         Metrics:
@@ -91,6 +137,12 @@ Models:
         Published:
           mAP50: 78.6
           mAP70: 63.3
+    Results:
+      - Task: Object Detection
+        Dataset: published VOC2007
+        Metrics:
+          mAP50: 78.6
+          mAP70: 63.3
   - Name: faster-rcnn_r101-dc5_dpool_60k_voc0712
     In Collection: comparisons
     Config: configs/comparisons/faster-rcnn_r101-dc5_dpool_60k_voc0712.py
@@ -101,6 +153,17 @@ Models:
         Published:
           mAP50: 78.3
           mAP70: 66.6
+    Results:
+      - Task: Object Detection
+        Dataset: published VOC2007
+        Metrics:
+          mAP50: 78.3
+          mAP70: 66.6
+      - Task: Object Detection
+        Dataset: measured head study, test
+        Metrics:
+          mAP50: 52.6
+          mAP70: 27.2
     Measured:
       - Protocol: head study, test
         Metrics:
@@ -116,6 +179,12 @@ Models:
         Published:
           mAP50: 79.3
           mAP70: 66.9
+    Results:
+      - Task: Object Detection
+        Dataset: published VOC2007
+        Metrics:
+          mAP50: 79.3
+          mAP70: 66.9
   - Name: faster-rcnn_r101-dc5_60k_voc07pp12
     In Collection: comparisons
     Config: configs/comparisons/faster-rcnn_r101-dc5_60k_voc07pp12.py
@@ -126,6 +195,11 @@ Models:
         Published:
           mAP50: 73.8
         Note: Backbone not stated; ResNet-101 here
+    Results:
+      - Task: Object Detection
+        Dataset: published VOC2012
+        Metrics:
+          mAP50: 73.8
   - Name: faster-rcnn_vgg16_ohem_60k_voc07pp12
     In Collection: comparisons
     Config: configs/comparisons/faster-rcnn_vgg16_ohem_60k_voc07pp12.py
@@ -136,6 +210,11 @@ Models:
         Published:
           mAP50: 76.3
         Note: Backbone not stated; Faster R-CNN on VGG16 with MMDetection's OHEM sampler here
+    Results:
+      - Task: Object Detection
+        Dataset: published VOC2012
+        Metrics:
+          mAP50: 76.3
   - Name: ssd512_vgg16_expand_120k_voc07pp12
     In Collection: comparisons
     Config: configs/comparisons/ssd512_vgg16_expand_120k_voc07pp12.py
@@ -146,6 +225,11 @@ Models:
         Published:
           mAP50: 78.5
         Note: Backbone not stated; SSD512 on VGG16 here
+    Results:
+      - Task: Object Detection
+        Dataset: published VOC2012
+        Metrics:
+          mAP50: 78.5
   - Name: faster-rcnn_r101-dc5_280k_coco
     In Collection: comparisons
     Config: configs/comparisons/faster-rcnn_r101-dc5_280k_coco.py
@@ -154,6 +238,15 @@ Models:
         Order: 53
         Method: Faster R-CNN
         Published:
+          AP: 24.4
+          AP50: 45.7
+          APs: 7.9
+          APm: 26.6
+          APl: 37.2
+    Results:
+      - Task: Object Detection
+        Dataset: published COCO
+        Metrics:
           AP: 24.4
           AP50: 45.7
           APs: 7.9
@@ -172,6 +265,15 @@ Models:
           APs: 11.6
           APm: 34.9
           APl: 51.2
+    Results:
+      - Task: Object Detection
+        Dataset: published COCO
+        Metrics:
+          AP: 33.1
+          AP50: 50.3
+          APs: 11.6
+          APm: 34.9
+          APl: 51.2
   - Name: ssd512_r101_expand_360k_coco
     In Collection: comparisons
     Config: configs/comparisons/ssd512_r101_expand_360k_coco.py
@@ -180,6 +282,15 @@ Models:
         Order: 54
         Method: SSD, expansion augmentation
         Published:
+          AP: 31.2
+          AP50: 50.4
+          APs: 10.2
+          APm: 34.5
+          APl: 49.8
+    Results:
+      - Task: Object Detection
+        Dataset: published COCO
+        Metrics:
           AP: 31.2
           AP50: 50.4
           APs: 10.2
@@ -198,6 +309,15 @@ Models:
           APs: 19.8
           APm: 40.2
           APl: 48.8
+    Results:
+      - Task: Object Detection
+        Dataset: published COCO
+        Metrics:
+          AP: 37.3
+          AP50: 59.6
+          APs: 19.8
+          APm: 40.2
+          APl: 48.8
   - Name: retinanet500_r101_fpn_90k_coco
     In Collection: comparisons
     Config: configs/comparisons/retinanet500_r101_fpn_90k_coco.py
@@ -211,9 +331,24 @@ Models:
           APs: 14.7
           APm: 38.5
           APl: 49.1
+    Results:
+      - Task: Object Detection
+        Dataset: published COCO
+        Metrics:
+          AP: 34.4
+          AP50: 53.1
+          APs: 14.7
+          APm: 38.5
+          APl: 49.1
   - Name: faster-rcnn_r101-dc5_two-pass_60k_voc0712
     In Collection: comparisons
     Config: configs/comparisons/faster-rcnn_r101-dc5_two-pass_60k_voc0712.py
+    Results:
+      - Task: Object Detection
+        Dataset: measured head study, test
+        Metrics:
+          mAP50: 52.7
+          mAP70: 29.6
     Measured:
       - Protocol: head study, test
         Metrics:
@@ -222,6 +357,17 @@ Models:
   - Name: faster-rcnn_r101-dc5_enlarged-box_60k_voc0712
     In Collection: comparisons
     Config: configs/comparisons/faster-rcnn_r101-dc5_enlarged-box_60k_voc0712.py
+    Results:
+      - Task: Object Detection
+        Dataset: measured head study, test
+        Metrics:
+          mAP50: 52.1
+          mAP70: 26.0
+      - Task: Object Detection
+        Dataset: measured head study, val
+        Metrics:
+          mAP50: 45.8
+          mAP70: 22.1
     Measured:
       - Protocol: head study, test
         Metrics:

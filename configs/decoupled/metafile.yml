@@ -14,6 +14,12 @@ Models:
         Published:
           mAP50: 73.0
           hours_per_epoch: 0.67
+    Results:
+      - Task: Object Detection
+        Dataset: published VOC2007
+        Metrics:
+          mAP50: 73.0
+          hours_per_epoch: 0.67
   - Name: decoupled_r18-c4_30e_voc0712
     In Collection: decoupled
     Config: configs/decoupled/decoupled_r18-c4_30e_voc0712.py
@@ -24,6 +30,17 @@ Models:
         Published:
           mAP50: 72.4
           hours_per_epoch: 0.69
+    Results:
+      - Task: Object Detection
+        Dataset: published VOC2007
+        Metrics:
+          mAP50: 72.4
+          hours_per_epoch: 0.69
+      - Task: Object Detection
+        Dataset: measured head study, val
+        Metrics:
+          mAP50: 42.2
+          mAP70: 16.1
     Measured:
       - Protocol: head study, val
         Metrics:
@@ -38,6 +55,16 @@ Models:
         Method: Separate branches + naive decoupled pooling
         Published:
           hours_per_epoch: 59
+    Results:
+      - Task: Object Detection
+        Dataset: published VOC2007
+        Metrics:
+          hours_per_epoch: 59
+      - Task: Object Detection
+        Dataset: measured head study, val
+        Metrics:
+          mAP50: 25.2
+          mAP70: 8.9
     Measured:
       - Protocol: head study, val
         Metrics:
@@ -53,6 +80,17 @@ Models:
         Published:
           mAP50: 70.2
           hours_per_epoch: 0.68
+    Results:
+      - Task: Object Detection
+        Dataset: published VOC2007
+        Metrics:
+          mAP50: 70.2
+          hours_per_epoch: 0.68
+      - Task: Object Detection
+        Dataset: measured head study, val
+        Metrics:
+          mAP50: 35.9
+          mAP70: 13.8
     Measured:
       - Protocol: head study, val
         Metrics:
@@ -73,6 +111,17 @@ Models:
         Method: Separate branches + optimized decoupled pooling, gamma 1
         Published:
           mAP50: 72.7
+    Results:
+      - Task: Object Detection
+        Dataset: published VOC2007
+        Metrics:
+          mAP50: 72.7
+          hours_per_epoch: 0.72
+      - Task: Object Detection
+        Dataset: measured head study, val
+        Metrics:
+          mAP50: 30.5
+          mAP70: 10.5
     Measured:
       - Protocol: head study, val
         Metrics:
@@ -87,6 +136,16 @@ Models:
         Method: Separate branches + optimized decoupled pooling, gamma 0.5
         Published:
           mAP50: 72.6
+    Results:
+      - Task: Object Detection
+        Dataset: published VOC2007
+        Metrics:
+          mAP50: 72.6
+      - Task: Object Detection
+        Dataset: measured head study, val
+        Metrics:
+          mAP50: 38.6
+          mAP70: 13.6
     Measured:
       - Protocol: head study, val
         Metrics:
@@ -101,6 +160,16 @@ Models:
         Method: Separate branches + optimized decoupled pooling, gamma 0.25
         Published:
           mAP50: 72.6
+    Results:
+      - Task: Object Detection
+        Dataset: published VOC2007
+        Metrics:
+          mAP50: 72.6
+      - Task: Object Detection
+        Dataset: measured head study, val
+        Metrics:
+          mAP50: 40.0
+          mAP70: 14.8
     Measured:
       - Protocol: head study, val
         Metrics:
@@ -116,6 +185,12 @@ Models:
         Published:
           mAP50: 69.6
           hours_per_epoch: 0.67
+    Results:
+      - Task: Object Detection
+        Dataset: published VOC2007
+        Metrics:
+          mAP50: 69.6
+          hours_per_epoch: 0.67
   - Name: faster-rcnn_vgg16_multi-kernel-biased-loss_30e_voc0712
     In Collection: decoupled
     Config: configs/decoupled/faster-rcnn_vgg16_multi-kernel-biased-loss_30e_voc0712.py
@@ -126,6 +201,17 @@ Models:
         Published:
           mAP50: 68.8
           hours_per_epoch: 0.67
+    Results:
+      - Task: Object Detection
+        Dataset: published VOC2007
+        Metrics:
+          mAP50: 68.8
+          hours_per_epoch: 0.67
+      - Task: Object Detection
+        Dataset: measured head study, val
+        Metrics:
+          mAP50: 42.6
+          mAP70: 17.2
     Measured:
       - Protocol: head study, val
         Metrics:

@@ -24,6 +24,22 @@ Models:
         Published:
           mAP50: 82.0
           mAP70: 67.0
+    Results:
+      - Task: Object Detection
+        Dataset: published VOC2007
+        Metrics:
+          mAP50: 82.0
+          mAP70: 67.0
+      - Task: Object Detection
+        Dataset: measured head study, test
+        Metrics:
+          mAP50: 51.5
+          mAP70: 26.2
+      - Task: Object Detection
+        Dataset: measured head study, val
+        Metrics:
+          mAP50: 46.0
+          mAP70: 21.5
     Measured:
       - Protocol: head study, test
         Metrics:
@@ -42,6 +58,16 @@ Models:
         Method: Global RSN
         Published:
           mAP50: 30.27
+    Results:
+      - Task: Object Detection
+        Dataset: published VOC2007
+        Metrics:
+          mAP50: 30.27
+      - Task: Object Detection
+        Dataset: measured head study, test
+        Metrics:
+          mAP50: 32.1
+          mAP70: 6.8
     Measured:
       - Protocol: head study, test
         Metrics:
@@ -56,6 +82,16 @@ Models:
         Method: Offset-only RSN
         Published:
           mAP50: 78.5
+    Results:
+      - Task: Object Detection
+        Dataset: published VOC2007
+        Metrics:
+          mAP50: 78.5
+      - Task: Object Detection
+        Dataset: measured head study, test
+        Metrics:
+          mAP50: 50.0
+          mAP70: 24.1
     Measured:
       - Protocol: head study, test
         Metrics:
@@ -70,6 +106,16 @@ Models:
         Method: Non-gating
         Published:
           mAP50: 81.3
+    Results:
+      - Task: Object Detection
+        Dataset: published VOC2007
+        Metrics:
+          mAP50: 81.3
+      - Task: Object Detection
+        Dataset: measured head study, test
+        Metrics:
+          mAP50: 52.0
+          mAP70: 26.2
     Measured:
       - Protocol: head study, test
         Metrics:
@@ -84,6 +130,16 @@ Models:
         Method: Deep Regionlets, 2x2 regions, 2x2 regionlets
         Published:
           mAP50: 78.0
+    Results:
+      - Task: Object Detection
+        Dataset: published VOC2007
+        Metrics:
+          mAP50: 78.0
+      - Task: Object Detection
+        Dataset: measured head study, val
+        Metrics:
+          mAP50: 36.0
+          mAP70: 9.6
     Measured:
       - Protocol: head study, val
         Metrics:
@@ -98,6 +154,16 @@ Models:
         Method: Deep Regionlets, 2x2 regions, 3x3 regionlets
         Published:
           mAP50: 79.2
+    Results:
+      - Task: Object Detection
+        Dataset: published VOC2007
+        Metrics:
+          mAP50: 79.2
+      - Task: Object Detection
+        Dataset: measured head study, val
+        Metrics:
+          mAP50: 38.1
+          mAP70: 10.8
     Measured:
       - Protocol: head study, val
         Metrics:
@@ -112,6 +178,16 @@ Models:
         Method: Deep Regionlets, 2x2 regions, 4x4 regionlets
         Published:
           mAP50: 79.9
+    Results:
+      - Task: Object Detection
+        Dataset: published VOC2007
+        Metrics:
+          mAP50: 79.9
+      - Task: Object Detection
+        Dataset: measured head study, val
+        Metrics:
+          mAP50: 40.2
+          mAP70: 12.1
     Measured:
       - Protocol: head study, val
         Metrics:
@@ -126,6 +202,16 @@ Models:
         Method: Deep Regionlets, 2x2 regions, 5x5 regionlets
         Published:
           mAP50: 80.2
+    Results:
+      - Task: Object Detection
+        Dataset: published VOC2007
+        Metrics:
+          mAP50: 80.2
+      - Task: Object Detection
+        Dataset: measured head study, val
+        Metrics:
+          mAP50: 38.8
+          mAP70: 12.8
     Measured:
       - Protocol: head study, val
         Metrics:
@@ -140,6 +226,16 @@ Models:
         Method: Deep Regionlets, 2x2 regions, 6x6 regionlets
         Published:
           mAP50: 80.3
+    Results:
+      - Task: Object Detection
+        Dataset: published VOC2007
+        Metrics:
+          mAP50: 80.3
+      - Task: Object Detection
+        Dataset: measured head study, val
+        Metrics:
+          mAP50: 38.3
+          mAP70: 11.3
     Measured:
       - Protocol: head study, val
         Metrics:
@@ -154,6 +250,16 @@ Models:
         Method: Deep Regionlets, 3x3 regions, 2x2 regionlets
         Published:
           mAP50: 79.6
+    Results:
+      - Task: Object Detection
+        Dataset: published VOC2007
+        Metrics:
+          mAP50: 79.6
+      - Task: Object Detection
+        Dataset: measured head study, val
+        Metrics:
+          mAP50: 42.9
+          mAP70: 18.4
     Measured:
       - Protocol: head study, val
         Metrics:
@@ -168,6 +274,16 @@ Models:
         Method: Deep Regionlets, 3x3 regions, 3x3 regionlets
         Published:
           mAP50: 80.3
+    Results:
+      - Task: Object Detection
+        Dataset: published VOC2007
+        Metrics:
+          mAP50: 80.3
+      - Task: Object Detection
+        Dataset: measured head study, val
+        Metrics:
+          mAP50: 44.0
+          mAP70: 20.4
     Measured:
       - Protocol: head study, val
         Metrics:
@@ -182,6 +298,16 @@ Models:
         Method: Deep Regionlets, 3x3 regions, 4x4 regionlets
         Published:
           mAP50: 80.9
+    Results:
+      - Task: Object Detection
+        Dataset: published VOC2007
+        Metrics:
+          mAP50: 80.9
+      - Task: Object Detection
+        Dataset: measured head study, val
+        Metrics:
+          mAP50: 45.6
+          mAP70: 19.5
     Measured:
       - Protocol: head study, val
         Metrics:
@@ -196,6 +322,16 @@ Models:
         Method: Deep Regionlets, 3x3 regions, 5x5 regionlets
         Published:
           mAP50: 81.5
+    Results:
+      - Task: Object Detection
+        Dataset: published VOC2007
+        Metrics:
+          mAP50: 81.5
+      - Task: Object Detection
+        Dataset: measured head study, val
+        Metrics:
+          mAP50: 44.8
+          mAP70: 19.8
     Measured:
       - Protocol: head study, val
         Metrics:
@@ -210,6 +346,16 @@ Models:
         Method: Deep Regionlets, 3x3 regions, 6x6 regionlets
         Published:
           mAP50: 81.3
+    Results:
+      - Task: Object Detection
+        Dataset: published VOC2007
+        Metrics:
+          mAP50: 81.3
+      - Task: Object Detection
+        Dataset: measured head study, val
+        Metrics:
+          mAP50: 44.8
+          mAP70: 20.7
     Measured:
       - Protocol: head study, val
         Metrics:
@@ -224,6 +370,16 @@ Models:
         Method: Deep Regionlets, 4x4 regions, 2x2 regionlets
         Published:
           mAP50: 80.0
+    Results:
+      - Task: Object Detection
+        Dataset: published VOC2007
+        Metrics:
+          mAP50: 80.0
+      - Task: Object Detection
+        Dataset: measured head study, val
+        Metrics:
+          mAP50: 44.0
+          mAP70: 17.6
     Measured:
       - Protocol: head study, val
         Metrics:
@@ -238,6 +394,16 @@ Models:
         Method: Deep Regionlets, 4x4 regions, 3x3 regionlets
         Published:
           mAP50: 81.0
+    Results:
+      - Task: Object Detection
+        Dataset: published VOC2007
+        Metrics:
+          mAP50: 81.0
+      - Task: Object Detection
+        Dataset: measured head study, val
+        Metrics:
+          mAP50: 45.4
+          mAP70: 20.6
     Measured:
       - Protocol: head study, val
         Metrics:
@@ -252,6 +418,16 @@ Models:
         Method: Deep Regionlets, 4x4 regions, 5x5 regionlets
         Published:
           mAP50: 81.6
+    Results:
+      - Task: Object Detection
+        Dataset: published VOC2007
+        Metrics:
+          mAP50: 81.6
+      - Task: Object Detection
+        Dataset: measured head study, val
+        Metrics:
+          mAP50: 45.8
+          mAP70: 21.7
     Measured:
       - Protocol: head study, val
         Metrics:
@@ -266,6 +442,16 @@ Models:
         Method: Deep Regionlets, 4x4 regions, 6x6 regionlets
         Published:
           mAP50: 80.8
+    Results:
+      - Task: Object Detection
+        Dataset: published VOC2007
+        Metrics:
+          mAP50: 80.8
+      - Task: Object Detection
+        Dataset: measured head study, val
+        Metrics:
+          mAP50: 45.6
+          mAP70: 22.1
     Measured:
       - Protocol: head study, val
         Metrics:
@@ -281,6 +467,12 @@ Models:
         Published:
           mAP50: 83.1
           mAP70: 67.9
+    Results:
+      - Task: Object Detection
+        Dataset: published VOC2007
+        Metrics:
+          mAP50: 83.1
+          mAP70: 67.9
   - Name: regionlets_vgg16_60k_voc07
     In Collection: deep_regionlets
     Config: configs/deep_regionlets/regionlets_vgg16_60k_voc07.py
@@ -289,6 +481,11 @@ Models:
         Order: 29
         Method: Deep Regionlets (VOC07)
         Published:
+          mAP50: 73.0
+    Results:
+      - Task: Object Detection
+        Dataset: published VOC2007
+        Metrics:
           mAP50: 73.0
   - Name: regionlets_vgg16_soft-nms_60k_voc07
     In Collection: deep_regionlets
@@ -299,6 +496,11 @@ Models:
         Method: Deep Regionlets + soft-NMS (VOC07)
         Published:
           mAP50: 73.8
+    Results:
+      - Task: Object Detection
+        Dataset: published VOC2007
+        Metrics:
+          mAP50: 73.8
   - Name: regionlets_vgg16_60k_voc0712
     In Collection: deep_regionlets
     Config: configs/deep_regionlets/regionlets_vgg16_60k_voc0712.py
@@ -308,6 +510,11 @@ Models:
         Method: Deep Regionlets (VOC07+12)
         Published:
           mAP50: 79.2
+    Results:
+      - Task: Object Detection
+        Dataset: published VOC2007
+        Metrics:
+          mAP50: 79.2
   - Name: regionlets_vgg16_soft-nms_60k_voc0712
     In Collection: deep_regionlets
     Config: configs/deep_regionlets/regionlets_vgg16_soft-nms_60k_voc0712.py
@@ -316,6 +523,11 @@ Models:
         Order: 32
         Method: Deep Regionlets + soft-NMS (VOC07+12)
         Published:
+          mAP50: 80.1
+    Results:
+      - Task: Object Detection
+        Dataset: published VOC2007
+        Metrics:
           mAP50: 80.1
   - Name: regionlets_r101-dc5_60k_voc07pp12
     In Collection: deep_regionlets
@@ -327,6 +539,11 @@ Models:
         Published:
           mAP50: 80.4
         Note: Backbone not stated; ResNet-101 here
+    Results:
+      - Task: Object Detection
+        Dataset: published VOC2012
+        Metrics:
+          mAP50: 80.4
   - Name: regionlets_r101-dc5_soft-nms_60k_voc07pp12
     In Collection: deep_regionlets
     Config: configs/deep_regionlets/regionlets_r101-dc5_soft-nms_60k_voc07pp12.py
@@ -337,6 +554,11 @@ Models:
         Published:
           mAP50: 81.2
         Note: Backbone not stated; ResNet-101 here
+    Results:
+      - Task: Object Detection
+        Dataset: published VOC2012
+        Metrics:
+          mAP50: 81.2
   - Name: regionlets_r101-dc5_280k_coco
     In Collection: deep_regionlets
     Config: configs/deep_regionlets/regionlets_r101-dc5_280k_coco.py
@@ -345,6 +567,15 @@ Models:
         Order: 61
         Method: Deep Regionlets
         Published:
+          AP: 39.3
+          AP50: 59.8
+          APs: 21.7
+          APm: 43.7
+          APl: 50.9
+    Results:
+      - Task: Object Detection
+        Dataset: published COCO
+        Metrics:
           AP: 39.3
           AP50: 59.8
           APs: 21.7

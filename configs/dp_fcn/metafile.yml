@@ -11,6 +11,11 @@ Models:
         Method: DP-FCN
         Published:
           mAP50: 78.1
+    Results:
+      - Task: Object Detection
+        Dataset: published VOC2007
+        Metrics:
+          mAP50: 78.1
   - Name: dp-fcn_r101-dc5_60k_voc07pp12
     In Collection: dp_fcn
     Config: configs/dp_fcn/dp-fcn_r101-dc5_60k_voc07pp12.py
@@ -21,3 +26,8 @@ Models:
         Published:
           mAP50: 79.5
         Note: Backbone not stated; ResNet-101 here
+    Results:
+      - Task: Object Detection
+        Dataset: published VOC2012
+        Metrics:
+          mAP50: 79.5

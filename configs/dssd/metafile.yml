@@ -12,6 +12,11 @@ Models:
         Published:
           mAP50: 76.3
         Note: Backbone and image size not stated; ResNet-101 at 512 here
+    Results:
+      - Task: Object Detection
+        Dataset: published VOC2012
+        Metrics:
+          mAP50: 76.3
   - Name: dssd512_r101_360k_coco
     In Collection: dssd
     Config: configs/dssd/dssd512_r101_360k_coco.py
@@ -20,6 +25,15 @@ Models:
         Order: 55
         Method: DSSD
         Published:
+          AP: 33.2
+          AP50: 53.5
+          APs: 13.0
+          APm: 35.4
+          APl: 51.1
+    Results:
+      - Task: Object Detection
+        Dataset: published COCO
+        Metrics:
           AP: 33.2
           AP50: 53.5
           APs: 13.0

@@ -12,6 +12,11 @@ Models:
         Published:
           mAP50: 79.4
         Note: The table says ResNet-101; VGG16 here, as in ION's paper
+    Results:
+      - Task: Object Detection
+        Dataset: published VOC2007
+        Metrics:
+          mAP50: 79.4
   - Name: ion_vgg16_60k_voc07pp12
     In Collection: ion
     Config: configs/ion/ion_vgg16_60k_voc07pp12.py
@@ -22,3 +27,8 @@ Models:
         Published:
           mAP50: 76.4
         Note: Backbone not stated; VGG16 here
+    Results:
+      - Task: Object Detection
+        Dataset: published VOC2012
+        Metrics:
+          mAP50: 76.4

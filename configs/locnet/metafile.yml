@@ -12,3 +12,8 @@ Models:
         Published:
           mAP50: 78.4
         Note: The table says ResNet-101; VGG16 here, as in LocNet's paper
+    Results:
+      - Task: Object Detection
+        Dataset: published VOC2007
+        Metrics:
+          mAP50: 78.4

@@ -12,6 +12,11 @@ Models:
         Published:
           mAP50: 69.6
         Note: The table says VGG16; ResNet-101 here, as in R-FCN's paper
+    Results:
+      - Task: Object Detection
+        Dataset: published VOC2007
+        Metrics:
+          mAP50: 69.6
   - Name: r-fcn_r101-dc5_60k_voc0712
     In Collection: r_fcn
     Config: configs/r_fcn/r-fcn_r101-dc5_60k_voc0712.py
@@ -22,6 +27,11 @@ Models:
         Published:
           mAP50: 76.6
         Note: The table says VGG16; ResNet-101 here, as in R-FCN's paper
+    Results:
+      - Task: Object Detection
+        Dataset: published VOC2007
+        Metrics:
+          mAP50: 76.6
   - Name: r-fcn_r101-dc5_60k_voc07pp12
     In Collection: r_fcn
     Config: configs/r_fcn/r-fcn_r101-dc5_60k_voc07pp12.py
@@ -32,6 +42,11 @@ Models:
         Published:
           mAP50: 77.6
         Note: Backbone not stated; ResNet-101 here
+    Results:
+      - Task: Object Detection
+        Dataset: published VOC2012
+        Metrics:
+          mAP50: 77.6
   - Name: r-fcn_r101-dc5_280k_coco
     In Collection: r_fcn
     Config: configs/r_fcn/r-fcn_r101-dc5_280k_coco.py
@@ -45,6 +60,15 @@ Models:
           APs: 11.8
           APm: 33.9
           APl: 44.8
+    Results:
+      - Task: Object Detection
+        Dataset: published COCO
+        Metrics:
+          AP: 30.8
+          AP50: 52.6
+          APs: 11.8
+          APm: 33.9
+          APl: 44.8
   - Name: deformable-r-fcn_r101-dc5_280k_coco
     In Collection: r_fcn
     Config: configs/r_fcn/deformable-r-fcn_r101-dc5_280k_coco.py
@@ -53,6 +77,15 @@ Models:
         Order: 58
         Method: Deformable R-FCN
         Published:
+          AP: 34.5
+          AP50: 55.0
+          APs: 14.0
+          APm: 37.7
+          APl: 50.3
+    Results:
+      - Task: Object Detection
+        Dataset: published COCO
+        Metrics:
           AP: 34.5
           AP50: 55.0
           APs: 14.0

@@ -5,6 +5,17 @@ Models:
   - Name: regionlets-dino-small
     In Collection: recipes
     Config: configs/recipes/regionlets-dino-small.py
+    Results:
+      - Task: Object Detection
+        Dataset: measured BCCD test
+        Metrics:
+          mAP50: 92.7
+          mAP70: 78.7
+      - Task: Object Detection
+        Dataset: measured voc-mini test
+        Metrics:
+          mAP50: 75.9
+          mAP70: 44.3
     Measured:
       - Protocol: BCCD test
         Metrics:
@@ -20,6 +31,12 @@ Models:
   - Name: regionlets-small
     In Collection: recipes
     Config: configs/recipes/regionlets-small.py
+    Results:
+      - Task: Object Detection
+        Dataset: measured BCCD test
+        Metrics:
+          mAP50: 92.0
+          mAP70: 78.9
     Measured:
       - Protocol: BCCD test
         Metrics:
@@ -34,6 +51,17 @@ Models:
   - Name: roialign-small
     In Collection: recipes
     Config: configs/recipes/roialign-small.py
+    Results:
+      - Task: Object Detection
+        Dataset: measured BCCD test
+        Metrics:
+          mAP50: 92.6
+          mAP70: 80.3
+      - Task: Object Detection
+        Dataset: measured VOC2007 test, 3 epochs
+        Metrics:
+          mAP50: 48.1
+          mAP70: 30.9
     Measured:
       - Protocol: BCCD test
         Metrics:
@@ -46,6 +74,12 @@ Models:
   - Name: two-pass-small
     In Collection: recipes
     Config: configs/recipes/two-pass-small.py
+    Results:
+      - Task: Object Detection
+        Dataset: measured VOC2007 test, 3 epochs
+        Metrics:
+          mAP50: 44.1
+          mAP70: 29.4
     Measured:
       - Protocol: VOC2007 test, 3 epochs
         Metrics:
@@ -54,6 +88,12 @@ Models:
   - Name: regionlets-demo
     In Collection: recipes
     Config: configs/recipes/regionlets-demo.py
+    Results:
+      - Task: Object Detection
+        Dataset: measured generated shapes
+        Metrics:
+          mAP50: 99.6
+          mAP70: 97.7
     Measured:
       - Protocol: generated shapes
         Metrics:

@@ -12,3 +12,8 @@ Models:
         Published:
           mAP50: 73.4
         Note: Backbone not stated; YOLOv2 on Darknet-19 here
+    Results:
+      - Task: Object Detection
+        Dataset: published VOC2012
+        Metrics:
+          mAP50: 73.4

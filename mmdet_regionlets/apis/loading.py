@@ -17,6 +17,7 @@ from ..engine.plan import Machine, plan_settings
 from ..engine.recipe import SETTINGS, apply_shapes
 from ..engine.request import Layer, Request, read_layers, stored_layer
 from ..engine.settings import as_options, load_config, make_request
+from ..engine.slim_weights import preload_trunks
 from ..engine.stored_config import parse_config, recipe_choices, stored_config
 from ..errors import UserError
 from ..paths import StrPath
@@ -64,6 +65,7 @@ def open_weights(
     plan = plan_settings(request, Data(), Machine.current())
     if not plan.classes:
         raise UserError(f'neither {path} nor its config names the classes; pass --cfg-options classes=[a,b,...]')
+    preload_trunks(plan.cfg.model, checkpoint['state_dict'])
     return Trained(path, checkpoint, plan.cfg, list(plan.classes))
 
 

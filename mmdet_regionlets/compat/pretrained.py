@@ -12,22 +12,14 @@ from mmengine.runner import CheckpointLoader
 from torch import Tensor, nn
 
 from ..errors import UserError
-
-SCHEME = 'hf://'
+from ..zoo.hub import SCHEME, hub_file
 
 
 @CheckpointLoader.register_scheme(prefixes=SCHEME)
 def load_from_hub(name: str, map_location: Any = None) -> dict[str, Tensor]:
-    from huggingface_hub import hf_hub_download
     from safetensors.torch import load_file
 
-    try:
-        return load_file(hf_hub_download(name.removeprefix(SCHEME), 'model.safetensors'))
-    except (OSError, ValueError) as error:
-        raise UserError(
-            f'cannot get {name} from huggingface.co ({type(error).__name__}); check the name and the network, '
-            'or set HF_HOME to a cache that holds it'
-        ) from error
+    return load_file(hub_file(f'{name}/model.safetensors'))
 
 
 @WEIGHT_INITIALIZERS.register_module(name='Pretrained', force=True)

@@ -12,8 +12,11 @@ from mmengine.runner import CheckpointLoader
 
 from ..errors import UserError
 from ..paths import StrPath, replacing
+from ..zoo.weights import find_weights
+from .slim_weights import completed, references
 
 FORMAT = 2  # Format 2 adds the plan to `meta`; see format1.py.
+SLIM_FORMAT = 3  # Format 2, with references to the Hub in place of some tensors; see slim_weights.py.
 
 
 class DamagedCheckpoint(UserError):
@@ -50,8 +53,10 @@ def _allowed() -> list[Any]:
 
 
 def read_checkpoint(source: StrPath) -> dict[str, Any]:
-    """A file, a URL or ``hf://``. The result always has ``state_dict`` and ``meta``."""
+    """A file, a zoo name, a URL or ``hf://``. The result always has ``state_dict`` and ``meta``."""
     name = str(source)
+    if '://' not in name and not Path(name).expanduser().is_file():
+        name = str(find_weights(name))
     try:
         with torch.serialization.safe_globals(_allowed()):
             if name.startswith('hf://'):
@@ -70,7 +75,7 @@ def read_checkpoint(source: StrPath) -> dict[str, Any]:
         content = {'state_dict': content}
     if not isinstance(content.get('meta'), dict):
         content['meta'] = {}
-    if content['meta'].get('regionlets_format', FORMAT) not in range(FORMAT + 1):
+    if content['meta'].get('regionlets_format', FORMAT) not in range(SLIM_FORMAT + 1):
         raise UserError(f'{name} comes from a later release of mmdet-regionlets; upgrade')
     state = content['state_dict']
     if not isinstance(state, dict) or not any(isinstance(value, torch.Tensor) for value in state.values()):
@@ -95,17 +100,18 @@ def plain(value: Any) -> Any:
 
 
 def write_checkpoint(content: dict[str, Any], path: StrPath) -> None:
+    number = SLIM_FORMAT if references(content['state_dict']) else FORMAT
     with replacing(path) as partial, partial.open('wb') as file:  # Given a name, torch would store it.
         try:
-            torch.save({**content, 'meta': {**plain(content['meta']), 'regionlets_format': FORMAT}}, file)
+            torch.save({**content, 'meta': {**plain(content['meta']), 'regionlets_format': number}}, file)
         except RuntimeError as error:  # After a failed write, torch fails again as it closes its archive.
             raise (error.__context__ if isinstance(error.__context__, OSError) else error) from None
 
 
 def load_weights(model: torch.nn.Module, content: dict[str, Any], source: StrPath) -> None:
     """Load every tensor, or raise."""
-    tensors = {name: value for name, value in content['state_dict'].items() if isinstance(value, torch.Tensor)}
-    stored = {str(name).removeprefix('module.'): tensor for name, tensor in tensors.items()}
+    state = completed(content['state_dict'], model)
+    stored = {name: value for name, value in state.items() if isinstance(value, torch.Tensor)}
     own = model.state_dict()
     for name in {**own, **stored}:
         shapes = [tuple(state[name].shape) if name in state else 'absent' for state in (stored, own)]

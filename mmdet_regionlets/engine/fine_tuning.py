@@ -12,6 +12,7 @@ from ..errors import UserError
 from ..paths import StrPath
 from .class_rows import Layout, class_layers
 from .finite_weights import require_finite
+from .slim_weights import completed
 
 Tensors = dict[str, Tensor]
 _BACKBONE = 'backbone.'
@@ -27,7 +28,7 @@ def load_for_fine_tuning(
     """
     require_finite(content, source)
     initial = _weights(model.state_dict())
-    stored = _with_the_models_names(_weights(content['state_dict']), initial)
+    stored = _with_the_models_names(_weights(completed(content['state_dict'], model)), initial)
     _require_same_backbone(stored, initial, source)
     old_keys, new_keys = ([class_key(str(name)) for name in names] for names in (_classes_of(content), classes))
     by_class = class_layers(model) if old_keys != new_keys else {}

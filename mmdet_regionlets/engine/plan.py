@@ -28,6 +28,7 @@ from .recipe import AUTO, fit_recipe
 from .request import Request
 from .schedule import scale_to_batch
 from .setting_values import mend_probabilities, refuse_odd_values
+from .trunk_channels import follow_trunks
 from .unheeded import overruled_settings, refuse_unheeded, refuse_unknown_names
 
 OF_ONE_START = ('resume', 'resume_from', 'launcher', 'console_level', 'device')
@@ -97,6 +98,7 @@ def plan_settings(request: Request, data: Data, machine: Machine) -> Plan:
         heed_own_limits(cfg, request)
         fit_recipe(cfg, [record for node in nodes for record in data.records(node)], machine.processes)
     fit_head_input(cfg)
+    follow_trunks(cfg, request)
     mend_probabilities(cfg)
     notes = []
     if cfg.get('train_dataloader'):

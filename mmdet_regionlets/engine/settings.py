@@ -15,21 +15,23 @@ from ..paths import StrPath
 from ..runtime.fusion import accelerate
 from ..runtime.snapshot import is_known
 from .checkpoints import plain
-from .config_tree import changes, folder_datasets, leaves
+from .config_tree import changes, folder_datasets, is_under, leaves
 from .data_settings import use_folder
 from .idle_variables import OPTIONAL, advice_on
+from .own_modules import import_own_modules
 from .request import Layer, Request, read_layers
 
 
 def load_config(path: StrPath) -> Config:
     try:
-        cfg = Config.fromfile(str(path))
+        cfg = Config.fromfile(str(path), import_custom_modules=False)
     except Exception as error:  # A config is the user's program, and may raise anything.
         raise UserError(f'cannot load the config {path}: {type(error).__name__}: {error}') from error
     if not isinstance(cfg.get('model'), dict) or not cfg.model:
         raise UserError(
             f"the config {path} has no model; begin it with _base_ = 'mmdet_regionlets::...', or define one"
         )
+    import_own_modules(cfg)
     return cfg
 
 
@@ -82,7 +84,10 @@ def make_request(
         options['data_root'] = cfg.data_root
     for dataset in folder_datasets(cfg) if exif else ():
         dataset['exif'] = exif
-    return Request(cfg, layers, override(cfg, options))
+    given = override(cfg, options)
+    if any(is_under(key, 'custom_imports') for key in given):
+        import_own_modules(cfg)
+    return Request(cfg, layers, given)
 
 
 def speed_up(model: nn.Module, cfg: Config) -> None:

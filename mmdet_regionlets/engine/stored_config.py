@@ -7,11 +7,13 @@ is then unpickled, so only what testing needs is taken, and that is checked.
 import ast
 import re
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 from mmdet import registry
 from mmengine.config import Config
 
+from .. import run_folder
 from ..errors import UserError
 from ..paths import StrPath
 from .config_tree import FOLDER_DATASET, dicts, is_path_setting, leaves, lookup, map_strings
@@ -138,9 +140,9 @@ def stored_config(checkpoint: dict[str, Any], source: StrPath) -> Config:
         _check(settings)
     except UNREADABLE as error:
         reason = 'it holds code' if 'malformed node' in str(error) else error
-        raise UserError(
-            f'the config in {source} is not used, as {reason}; pass --config with one that you trust'
-        ) from error
+        beside = filter(Path.is_file, (Path(source).with_suffix('.py'), Path(source).with_name(run_folder.CONFIG)))
+        advice = next((f'{path} if you trust it' for path in beside), 'with one that you trust')
+        raise UserError(f'the config in {source} is not used, as {reason}; pass --config {advice}') from error
     return Config({**settings, 'default_scope': 'mmdet', 'test_cfg': dict(type='TestLoop')}, cfg_text=' ')
 
 

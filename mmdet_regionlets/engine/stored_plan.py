@@ -1,6 +1,8 @@
 """A plan as a run stores it: its config as text, and the rest as JSON. docs/runs.md has the format."""
 
 import json
+import shutil
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +13,9 @@ from ..errors import UserError
 from ..paths import StrPath, replacing
 from .checkpoints import FORMAT, stored_classes
 from .config_tree import config_text
+from .own_modules import module_files
 from .plan import Plan
+from .stored_config import UNREADABLE, parse_config
 
 
 def plan_text(plan: Plan) -> str:
@@ -29,6 +33,14 @@ def plan_meta(plan: Plan) -> dict[str, str]:
 
 
 def write_plan(meta: dict[str, str], run: Path) -> None:
+    """The config and the plan, and a copy of the user's modules, so that the folder works wherever it is moved."""
+    modules = []
+    with suppress(*UNREADABLE):  # The config holds Python objects.
+        modules = module_files(parse_config(meta['cfg']))
+    for module in modules:
+        if module.name != run_folder.CONFIG and module.parent.resolve() != run.resolve():
+            with replacing(run / module.name) as partial:
+                shutil.copyfile(module, partial)
     for name, text in ((run_folder.CONFIG, meta['cfg']), (run_folder.PLAN, meta['plan'])):
         with replacing(run / name) as partial:
             partial.write_text(text, encoding='utf-8')

@@ -2,15 +2,17 @@
 
 import re
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import yaml
 from filelock import FileLock
 
 from ..errors import UserError
 from ..paths import StrPath, digest, replacing
-from .index import FORMAT, INDEX, is_url, read_yaml, read_zoo, user_zoo
+from .fetching import is_url
+from .index import FORMAT, INDEX, read_yaml, read_zoo, user_zoo
+from .results import index_text, with_results
 from .weights import HASH_DIGITS
 
 
@@ -24,22 +26,33 @@ def writable_zoo(zoo: StrPath | None, name: str) -> Path:
     return Path(location)
 
 
-def add_model(zoo: Path, name: str, weights: Path, config: str, log: str, about: dict[str, Any]) -> dict[str, Any]:
-    """The new entry. The index is written last, so it never points at a file that is not whole."""
+def add_model(
+    zoo: Path, name: str, weights: Path, config: str, log: str, about: dict[str, Any], modules: Sequence[Path] = ()
+) -> dict[str, Any]:
+    """The new entry. The index is written last, so it never points at a file that is not whole.
+
+    ``modules`` are the Python files that the config imports. They go into a folder that is named like it.
+    """
     sha256 = digest(weights)
     stem = f'{name}-{sha256[:HASH_DIGITS]}'
     entry = dict(Name=name, Config=f'{stem}.py', Weights=f'{stem}.pth', SHA256=sha256, Log=f'{stem}.jsonl', **about)
+    if modules:
+        entry['Modules'] = [f'{stem}/{module.name}' for module in modules]
+    if (zoo / f'{name}.md').is_file():
+        entry['README'] = f'{name}.md'
+    entry = with_results(entry)
     zoo.mkdir(parents=True, exist_ok=True)
     with FileLock(zoo / '.lock'):
         index: dict[str, Any] = read_yaml(str(zoo / INDEX)) if (zoo / INDEX).exists() else {'Format': FORMAT}
         models = index.get('Models') or []
         if any(model.get('Name') == name and model.get('SHA256') != sha256 for model in models):
             raise UserError(f'{zoo} already has other weights named {name}; pass another --name')
-        with replacing(zoo / entry['Weights']) as partial:
-            shutil.copyfile(weights, partial)
+        for source, file in zip((weights, *modules), (entry['Weights'], *entry.get('Modules', ())), strict=True):
+            (zoo / file).parent.mkdir(exist_ok=True)
+            with replacing(zoo / file) as partial:
+                shutil.copyfile(source, partial)
         index['Models'] = [*(model for model in models if model.get('Name') != name), entry]
-        listing = yaml.safe_dump(index, sort_keys=False, allow_unicode=True)
-        for file, text in ((entry['Config'], config), (entry['Log'], log), (INDEX, listing)):
+        for file, text in ((entry['Config'], config), (entry['Log'], log), (INDEX, index_text(index))):
             with replacing(zoo / file) as partial:
                 partial.write_text(text, encoding='utf-8')
     return entry

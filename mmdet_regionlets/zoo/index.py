@@ -1,20 +1,21 @@
 """Zoos: the package's own, and folders or URLs of published weights. The format is in docs/zoo.md."""
 
 import os
-import urllib.request
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 from urllib.parse import quote
 
 import yaml
 
 from ..errors import UserError, suggestion
 from ..paths import ROOT, StrPath
+from .fetching import MAX_INDEX_BYTES, fetch_index, is_url
 
 INDEX = 'model-index.yml'
 FORMAT = 1
-_MAX_INDEX_BYTES = 16 << 20
+SHIPPED = ROOT / 'weights'
+"""The zoo of the weights that come with the package."""
 _SCALAR = str | int | float | None
 
 
@@ -40,10 +41,6 @@ class Entry:
         )
 
 
-def is_url(location: StrPath) -> bool:
-    return str(location).startswith(('http://', 'https://'))
-
-
 def user_zoo(zoo: StrPath | None = None) -> str:
     data = os.environ.get('XDG_DATA_HOME') or Path.home() / '.local' / 'share'
     return str(zoo or os.environ.get('REGIONLETS_ZOO') or Path(data, 'mmdet-regionlets', 'zoo'))
@@ -55,18 +52,14 @@ def locate(zoo: str, relative: str) -> str:
     return f'{zoo.rstrip("/")}/{quote(relative)}' if is_url(zoo) else os.path.join(os.path.abspath(zoo), relative)
 
 
-def open_location(location: str) -> IO[bytes]:
-    try:
-        return urllib.request.urlopen(location, timeout=60) if is_url(location) else open(location, 'rb')
-    except OSError as error:
-        raise UserError(f'cannot read {location} ({getattr(error, "reason", error.strerror)}); check --zoo') from error
-
-
 def read_yaml(location: str) -> dict[str, Any]:
-    with open_location(location) as file:
-        text = file.read(_MAX_INDEX_BYTES + 1)
-    if len(text) > _MAX_INDEX_BYTES:
-        raise UserError(f'{location} is over the limit of {_MAX_INDEX_BYTES >> 20} MiB for a zoo index')
+    try:
+        with fetch_index(location).open('rb') as file:
+            text = file.read(MAX_INDEX_BYTES + 1)
+    except OSError as error:
+        raise UserError(f'cannot read {location} ({error.strerror}); check --zoo') from error
+    if len(text) > MAX_INDEX_BYTES:
+        raise UserError(f'{location} is over the limit of {MAX_INDEX_BYTES >> 20} MiB for a zoo index')
     try:
         content = yaml.safe_load(text)
     except (yaml.YAMLError, ValueError, RecursionError):  # ValueError is a date that does not exist.
@@ -81,8 +74,12 @@ def read_yaml(location: str) -> dict[str, Any]:
 def read_zoo(zoo: StrPath) -> list[Entry]:
     zoo = str(zoo)
     index = read_yaml(locate(zoo, INDEX))
-    files = [index, *(read_yaml(locate(zoo, path)) for path in _list_of(str, index, 'Import', f'the zoo {zoo}'))]
-    return [_entry(zoo, model) for file in files for model in _list_of(dict, file, 'Models', f'the zoo {zoo}')]
+    imports = _list_of(str, index, 'Import', f'the zoo {zoo}')
+    # An imported index is a zoo of its own, whose paths start at its folder. A metafile's start at this zoo's.
+    inner = [path for path in imports if path.endswith(f'/{INDEX}')]
+    files = [(zoo, index), *((zoo, read_yaml(locate(zoo, path))) for path in imports if path not in inner)]
+    files += [(locate(zoo, path.removesuffix(f'/{INDEX}')), read_yaml(locate(zoo, path))) for path in inner]
+    return [_entry(root, model) for root, file in files for model in _list_of(dict, file, 'Models', f'the zoo {root}')]
 
 
 def _list_of(kind: type, holder: dict[str, Any], key: str, where: str) -> list[Any]:
@@ -93,6 +90,8 @@ def _list_of(kind: type, holder: dict[str, Any], key: str, where: str) -> list[A
 
 
 def _entry(zoo: str, model: dict[str, Any]) -> Entry:
+    if isinstance(files := model.get('Weights'), list):  # Of several, MMDetection's inferencer takes the first too.
+        model = {**model, 'Weights': files[0] if files else None}
     where = f'the entry {str(model.get("Name", "without a name"))[:80]} of the zoo {zoo}'
 
     def text(holder: dict[str, Any], key: str) -> str:
@@ -114,10 +113,21 @@ def _entry(zoo: str, model: dict[str, Any]) -> Entry:
         {**item, 'Protocol': text(item, 'Protocol'), 'Metrics': figures(item, 'Metrics')}
         for item in _list_of(dict, model, 'Measured', where)
     ]
-    entry = Entry(text(model, 'Name'), locate(zoo, text(model, 'Config')), rows, measured)
+
+    def place(key: str) -> str:
+        return location if is_url(location := text(model, key)) else locate(zoo, location)
+
+    entry = Entry(text(model, 'Name'), place('Config'), rows, measured)
     if model.get('Weights') is not None:
-        entry.weights, entry.sha256 = locate(zoo, text(model, 'Weights')), text(model, 'SHA256')
+        entry.weights = place('Weights')
+        if 'SHA256' in model or not is_url(model['Weights']):  # MMDetection's entries have an address, and no hash.
+            entry.sha256 = text(model, 'SHA256')
     return entry
+
+
+def shipped() -> list[Entry]:
+    """The weights that come with the package."""
+    return read_zoo(SHIPPED)
 
 
 def published(zoo: StrPath | None = None) -> list[Entry]:
@@ -130,8 +140,10 @@ def find_config(name: StrPath) -> Path:
     """A config file, or the one of that name in the package's zoo."""
     if Path(name).is_file():
         return Path(name)
-    configs = {entry.name: Path(entry.config) for entry in read_zoo(ROOT)}
+    configs = {entry.name: Path(entry.config) for entry in read_zoo(ROOT) if not entry.weights}
     if str(name) not in configs:
+        if any(entry.name == str(name) for entry in shipped()):
+            raise UserError(f'{name} names weights, not a config; to start from them: --cfg-options load_from={name}')
         hint = suggestion(Path(name).stem, configs)
         raise UserError(f'{name} is neither a config file nor a zoo name{hint}; `regionlets zoo` lists the names')
     return configs[str(name)]

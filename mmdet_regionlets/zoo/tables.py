@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from .index import Entry, read_zoo
+from .results import regenerated_metafiles
 
 _BLOCK = re.compile(r'(<!-- zoo:(.*?) -->\n).*?(<!-- /zoo -->)', re.DOTALL)
 _TITLES = {'regionlets': 'Deep Regionlets', 'decouple': 'Decouple ROI pooling'}
@@ -46,7 +47,8 @@ def _render(entries: list[Entry], selection: list[str], readme: Path) -> str:
 
 
 def regenerated(root: Path) -> Iterator[tuple[Path, str]]:
-    """Each README of a checkout, with the text that it should have."""
+    """Each metafile and README of a checkout, with the text that it should have."""
+    yield from regenerated_metafiles(root)
     entries = read_zoo(root)
     for readme in (root / 'README.md', *sorted(root.glob('configs/*/README.md'))):
 

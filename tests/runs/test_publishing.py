@@ -80,7 +80,7 @@ def test_r6_a_changed_byte_is_refused(published):
 def test_a_name_keeps_its_weights(published, trained):
     shutil.copytree(published[0], 'own-zoo')
     assert main(['publish', str(trained[0]), '--name', 'shapes']) == 0
-    assert [entry['name'] for entry in mmdet_regionlets.list_zoo() if entry['weights']] == ['shapes']
+    assert [entry['name'] for entry in mmdet_regionlets.list_zoo() if 'own-zoo' in entry['config']] == ['shapes']
     shutil.copytree(trained[0], 'other', ignore=shutil.ignore_patterns('best.pth', 'iter_160.pth'))
     with pytest.raises(UserError, match='already has other weights'):
         mmdet_regionlets.publish('other', name='shapes')

@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 
 import pytest
+import yaml
 
 import mmdet_regionlets
 from mmdet_regionlets.engine.config_tree import datasets, dicts
@@ -144,8 +145,20 @@ def test_schedules_of_the_two_reports(rows):
 
 def test_the_zoo_lists_every_config_and_no_missing_weights():
     entries = mmdet_regionlets.list_zoo()
-    assert sorted(Path(entry['config']) for entry in entries) == sorted(CHECKOUT.glob('configs/[a-z]*/*.py'))
-    assert not any(entry['weights'] for entry in entries)
+    configs = sorted(Path(entry['config']) for entry in entries if not entry['weights'])
+    assert configs == sorted(CHECKOUT.glob('configs/[a-z]*/*.py'))
+    weights = sorted(Path(entry['weights']) for entry in entries if entry['weights'])
+    assert weights == sorted(CHECKOUT.glob('weights/*.pth')) and all(path.stat().st_size <= 12e6 for path in weights)
+
+
+def test_results_keep_published_and_measured_figures_apart(rows):
+    files = CHECKOUT.glob('configs/*/metafile.yml')
+    models = {model['Name']: model for file in files for model in yaml.safe_load(file.read_bytes())['Models']}
+    for row, entry in rows:
+        results = {result['Dataset']: result['Metrics'] for result in models[entry['name']]['Results']}
+        data = {'VOC07 test': 'VOC2007', 'VOC12 test': 'VOC2012', 'COCO17 test-dev': 'COCO'}[row['test']]
+        assert entry['published'][row['id']].items() <= results.pop(f'published {data}').items()
+        assert results == {f'measured {protocol}': metrics for protocol, metrics in entry['measured'].items()}
 
 
 def test_the_readmes_tables_are_current():

@@ -1,0 +1,2 @@
+Format: 1
+Models: []
