@@ -20,8 +20,8 @@ from mmengine.config import Config
 import mmdet_regionlets
 from devtools.commands import REGIONLETS, STOCK_TOOLS, options
 from mmdet_regionlets.apis.loading import open_weights
-from mmdet_regionlets.apis.prediction import expand
 from mmdet_regionlets.compat.cpu_amp import has_bfloat16
+from mmdet_regionlets.inference.sources import expand
 
 from .measure import hardware, print_header, print_row, spread
 from .workers import take_turns

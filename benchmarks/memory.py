@@ -11,7 +11,8 @@ from mmengine.hooks import Hook
 from mmengine.registry import HOOKS
 
 import mmdet_regionlets
-from mmdet_regionlets.apis.prediction import expand, to_pixels
+from mmdet_regionlets.inference.pixels import to_pixels
+from mmdet_regionlets.inference.sources import expand
 
 from .measure import hardware, memory_mib, print_header, print_row
 

@@ -10,7 +10,7 @@ import re
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 from PIL import Image, UnidentifiedImageError
@@ -69,7 +69,21 @@ def read_header(path: str) -> Header:
 def read_pixels(path: str | os.PathLike[str]) -> np.ndarray:
     """``(H, W, 3)`` uint8 BGR, turned as a viewer shows it."""
     with _naming_the_fault(), open(path, 'rb') as file:
+        return decode_pixels(file)
+
+
+def decode_pixels(file: BinaryIO) -> np.ndarray:
+    """What `read_pixels` gives, for an open file."""
+    with _naming_the_fault():
         return _bgr(_decoded(_open(file), file))
+
+
+def read_kind(file: BinaryIO) -> tuple[str, bool]:
+    """Pillow's name for the format, and whether the image is plain: upright, opaque, and 8-bit grey or RGB."""
+    with _naming_the_fault():
+        image = _open(file)
+        has_plain_samples = image.mode in ('L', 'RGB') and not (_has_deep_colour(image) or image.has_transparency_data)
+        return 'JPEG' if image.format == 'MPO' else str(image.format), has_plain_samples and _orientation(image) == 1
 
 
 def pixels_of(image: Any) -> np.ndarray:

@@ -40,6 +40,11 @@ _UNKNOWN = f'it is in none of the formats that can be read ({FORMATS})'
 _XML = etree.XMLParser(resolve_entities='internal', no_network=True, remove_comments=True, remove_pis=True)
 
 
+def holds_notes(name: str) -> bool:
+    """Whether a file of this name is passed over, whatever is in it."""
+    return _NOTES.fullmatch(fold(name)) is not None
+
+
 def _parse_json(path: str) -> Any:
     try:
         return json.loads(read_bytes(path, MAX_JSON_BYTES))
@@ -124,7 +129,7 @@ class Survey:
                 self._ledger.pass_over(path, 'it is a result of predict')
             elif coco.OTHER_TASKS.fullmatch(name):
                 self._ledger.pass_over(path, "it is for another of COCO's tasks")
-            elif _NOTES.fullmatch(name):
+            elif holds_notes(name):
                 self._ledger.pass_over(path, 'it holds notes, not labels')
             else:
                 yield path

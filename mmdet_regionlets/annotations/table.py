@@ -39,6 +39,20 @@ _CORNERS = 'xmin', 'ymin', 'xmax', 'ymax'
 _BOX_FORMS = _CORNERS, ('xmin', 'ymin', 'box width', 'box height'), ('x centre', 'y centre', 'box width', 'box height')
 _THOUSANDS = re.compile(r'-?[1-9]\d{0,2},\d{3}')
 
+# What a spreadsheet takes for a formula, a date, or a number that it would write in another way. Apostrophes before it
+# count too, so that adding one can always be undone.
+_NOT_KEPT_AS_TEXT = re.compile(r"'*(\s*[=+\-@＝＋－＠].*|(?!(0|[1-9]\d{0,10})$)[(.$]?\d[\d.,:/%)eE +-]*)", re.DOTALL)
+
+
+def as_text_cell(text: str) -> str:
+    """``text`` with an apostrophe before it, if a spreadsheet would otherwise compute or change it."""
+    return f"'{text}" if _NOT_KEPT_AS_TEXT.fullmatch(text) else text
+
+
+def _text_of(cell: str) -> str:
+    """Undoes `as_text_cell`."""
+    return cell[1:] if cell.startswith("'") and _NOT_KEPT_AS_TEXT.fullmatch(cell) else cell
+
 
 class Header(NamedTuple):
     delimiter: str
@@ -151,7 +165,7 @@ def read(path: str, text: str, header: Header, finder: Finder, ledger: Ledger) -
             if record.size not in ((0, 0), (width, height)):
                 raise BadFile(f'line {line} gives {written[:200]!r} a second size; give each image a name of its own')
             record.size = width, height
-        name = cells[columns['class']]
+        name = _text_of(cells[columns['class']])
         if name or any(cells[index] for index in numeric):  # Or else the row lists an image without objects.
             if not name:
                 raise BadFile(f'line {line} has a box without a class name')

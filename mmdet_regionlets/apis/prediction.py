@@ -1,101 +1,68 @@
-"""The `predict` verb: a `Predictor` over many images."""
+"""The `predict` verb: a `Predictor` over many images and videos."""
 
-import os
-import sys
-from collections.abc import Iterable
-from contextlib import nullcontext
+from collections.abc import Generator, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from PIL import Image
-
-from .. import run_folder
-from ..annotations.files import IMAGE_SUFFIXES, UNSUPPORTED_SUFFIXES, suffix, walk
-from ..engine.hooks.progress import progress_bar
-from ..errors import UserError
+from ..inference.detector import check_score
+from ..inference.folder import Result, check_destination
+from ..inference.pixels import ImageLike
+from ..inference.results import stream_results
+from ..inference.sources import Sources, expand
 from ..paths import StrPath
-from .prediction_folder import PICTURE, PredictionFolder, refuse_used
-from .predictor import ImageLike
 from .predictor import Predictor as Predictor
-from .predictor import to_pixels as to_pixels
 
 
 def predict(
     weights: StrPath,
-    images: ImageLike | Iterable[ImageLike],
+    images: Sources,
     *,
     out: StrPath | None = None,
+    format: str | None = None,
     regions: bool = False,
-    min_score: float = run_folder.SHOWN_SCORE,
+    min_score: float | None = None,
     **loading: Any,
-) -> list[dict[str, Any]]:
-    """Detect objects in files, folders, arrays or PIL images.
+) -> list[Result]:
+    """Detect objects in image files, videos, folders, patterns, bytes, arrays, tensors or PIL images.
 
-    Returns one dict an image: ``image``, ``width``, ``height`` and ``detections``, or ``image`` and ``error``.
-    With ``out``, pictures and ``predictions.json`` are written there, unless it holds earlier ones.
-    Other arguments go to `Predictor`.
+    Returns one dict for each image or frame: ``image``, ``width``, ``height`` and ``detections``, and for a frame
+    ``frame`` and ``time``. What cannot be read gives ``image`` and ``error``. Other arguments go to `Predictor`.
+
+    Args:
+        out: A folder for pictures, videos and ``predictions.json``. It may not hold earlier ones.
+        format: ``'coco'``, ``'yolo'``, ``'voc'`` or ``'csv'``, to make ``out`` a labelled data set too.
+        min_score: By default, the threshold that is stored with the weights.
     """
+    return list(predict_each(weights, images, out=out, format=format, regions=regions, min_score=min_score, **loading))
+
+
+def predict_each(
+    weights: StrPath,
+    images: Sources,
+    *,
+    out: StrPath | None,
+    format: str | None,
+    regions: bool,
+    min_score: float | None,
+    **loading: Any,
+) -> Generator[Result, None, None]:
+    """The results of `predict`, one at a time. Mistakes are refused before the weights are loaded."""
     check_score(min_score)
     inputs = expand(images)
-    if out is not None:
-        refuse_used(Path(out))
+    check_destination(None if out is None else Path(out), format)
     predictor = Predictor(weights, **loading)
-    return write_predictions(predictor, inputs, out, regions=regions, min_score=min_score, replace=False)
-
-
-def check_score(min_score: float) -> None:
-    if not 0 <= min_score <= 1:
-        raise UserError(f'--min-score is from 0 to 1, not {min_score:g}')
-
-
-def expand(images: ImageLike | Iterable[ImageLike]) -> list[ImageLike]:
-    """Folders are replaced by their images, without pictures from an earlier prediction."""
-    inputs: list[ImageLike] = []
-    for item in [images] if isinstance(images, str | os.PathLike | np.ndarray | Image.Image) else images:
-        if isinstance(item, str | os.PathLike) and os.path.isdir(item):
-            known = IMAGE_SUFFIXES | UNSUPPORTED_SUFFIXES
-            found = [path for path in walk(os.fspath(item)) if suffix(path) in known and not path.endswith(PICTURE)]
-            if not found:
-                raise UserError(f'{item} holds no images')
-            inputs += found
-        else:
-            inputs.append(item)
-    return inputs
+    predictor.check_request(min_score, regions)
+    return stream_results(predictor, inputs, out, format=format, min_score=min_score, regions=regions)
 
 
 def write_predictions(
     predictor: Predictor,
-    inputs: list[ImageLike],
-    out: StrPath | None,
+    inputs: Sequence[ImageLike],
+    out: StrPath,
     *,
     regions: bool,
-    min_score: float = run_folder.SHOWN_SCORE,
+    min_score: float | None = None,
     quiet: bool = False,
-    replace: bool = True,
-) -> list[dict[str, Any]]:
-    """The results of `predict`. Each is in ``out`` as soon as it is finished, so that stopping loses none."""
-    results: list[dict[str, Any]] = []
-    with (
-        nullcontext() if out is None else PredictionFolder(Path(out), replace) as folder,
-        progress_bar('predicting', len(inputs), unit='image', disable=quiet or len(inputs) < 2) as bar,
-    ):
-        for index, image in enumerate(inputs):
-            result: dict[str, Any] = dict(
-                image=os.fspath(image) if isinstance(image, str | os.PathLike) else f'image-{index}'
-            )
-            try:
-                pixels = to_pixels(image)
-            except UserError as error:
-                bar.write(f'skipped {error}', sys.stderr)
-                result['error'] = str(error)
-            else:
-                detections = predictor(pixels, min_score=min_score, regions=regions)
-                result.update(width=pixels.shape[1], height=pixels.shape[0], detections=detections)
-                if folder:
-                    result['picture'] = str(folder.add_picture(result['image'], pixels, detections))
-            if folder:
-                folder.add_result(result)
-            results.append(result)
-            bar.update()
-    return results
+) -> list[Result]:
+    """Write a run's sample detections, in place of earlier ones."""
+    return list(stream_results(predictor, inputs, out, min_score=min_score, regions=regions, quiet=quiet, replace=True))

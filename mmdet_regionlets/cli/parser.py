@@ -8,8 +8,6 @@ from typing import Any
 
 import _regionlets_boot
 
-from ..run_folder import SHOWN_SCORE
-
 WEIGHTS = 'a weights file, a run folder or a published name'
 
 OPTIONS: dict[str, dict[str, Any]] = {
@@ -31,7 +29,7 @@ OPTIONS: dict[str, dict[str, Any]] = {
     '--local_rank': dict(type=int, help=argparse.SUPPRESS),
     '--verbose': dict(action='store_true', help="print MMDetection's whole log"),
     '--amp': dict(action='store_true', help='mixed precision: fp16 on GPUs, bf16 on CPUs that have it'),
-    '--min-score': dict(type=float, default=SHOWN_SCORE, help='default: %(default)s'),
+    '--min-score': dict(type=float, help='default: the threshold stored with the weights, or else 0.3'),
     '--json': dict(action='store_true', help='print JSON'),
 }
 RUN_OPTIONS = '--data --exif --work-dir --amp --cfg-options --launcher --local-rank --local_rank --verbose'

@@ -1,32 +1,49 @@
 """Draws detections, and what the extractor read for each."""
 
 import colorsys
+import sys
+import unicodedata
 from collections.abc import Sequence
 from functools import lru_cache
-from pathlib import Path
 from typing import Any
 
-import matplotlib
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
+
+from .lettering import lettering, runs_of
 
 _LEGIBLE_SIDE = 768  # Smaller images are enlarged when regions are drawn.
+_LONGEST_CAPTION = 80
 
 
 def _colour(index: int) -> tuple[int, ...]:
     return tuple(round(255 * value) for value in colorsys.hsv_to_rgb((0.33 + index * 0.618034) % 1, 0.8, 1))
 
 
-@lru_cache
-def _font(size: int) -> ImageFont.FreeTypeFont:
-    return ImageFont.truetype(Path(matplotlib.get_data_path(), 'fonts', 'ttf', 'DejaVuSans.ttf'), size)
+def zoom_for_regions(size: tuple[int, int]) -> int:
+    return -(-_LEGIBLE_SIDE // max(size))
+
+
+@lru_cache(maxsize=4096)
+def _caption(name: str, label: int) -> str:
+    """The class's name, or its number where no font has the letters."""
+    text = unicodedata.normalize('NFC', ' '.join(name.split()))
+    text = text if len(text) <= _LONGEST_CAPTION else text[: _LONGEST_CAPTION - 3] + '...'
+    if runs_of(text):
+        return text
+    print(
+        f'warning: no font here can draw the class name {name[:80]!r}, so pictures show #{label}; '
+        'install one (on Debian: fonts-noto-core, fonts-noto-cjk and libfribidi0)',
+        file=sys.stderr,
+    )
+    return f'#{label}'
 
 
 def draw_detections(image: Image.Image, detections: Sequence[dict[str, Any]]) -> Image.Image:
     """Boxes and labels. Where a detection has ``regions``: their outlines, and a dot for each sample
     point, from black (the detection's most closed gate) to white (its most open)."""
     with_regions = any('regions' in detection for detection in detections)
-    zoom = -(-_LEGIBLE_SIDE // max(image.size)) if with_regions else 1
+    zoom = zoom_for_regions(image.size) if with_regions else 1
     picture = image.resize((image.width * zoom, image.height * zoom), Image.Resampling.BICUBIC)
     draw = ImageDraw.Draw(picture, 'RGBA')
     line = max(1, round(max(picture.size) / 400))
@@ -35,14 +52,30 @@ def draw_detections(image: Image.Image, detections: Sequence[dict[str, Any]]) ->
             _draw_regions(draw, detection['regions'], zoom, max(1, line // 2))
     for detection in reversed(detections):  # The best on top.
         x1, y1, x2, y2 = (value * zoom for value in detection['box'])
-        colour, font = _colour(detection['label']), _font(8 + 3 * line)
+        colour = _colour(detection['label'])
         draw.rectangle((x1, y1, max(x1, x2), max(y1, y2)), outline=colour, width=line)
-        text = f'{" ".join(detection["name"].split())} {detection["score"]:.2f}'
-        width, height = font.getbbox(text)[2:]
-        left, top = max(0, min(x1, picture.width - width - 2)), max(0, y1 - height - 1)
-        draw.rectangle((left, top, left + width + 2, top + height + 1), fill=(*colour, 220))
-        draw.text((left + 1, top), text, fill='black', font=font)
+        texts = _caption(detection['name'], detection['label']), f' {detection["score"]:.2f}'
+        _draw_tag(draw, picture.width, (round(x1), round(y1)), texts, 9 + 3 * line, colour)
     return picture
+
+
+def _draw_tag(
+    draw: ImageDraw.ImageDraw,
+    picture_width: int,
+    corner: tuple[int, int],
+    texts: Sequence[str],
+    size: int,
+    colour: tuple[int, ...],
+) -> None:
+    """The texts side by side above a box's corner, and within the picture. Each is rendered once, and then reused."""
+    parts = [lettering(text, size) for text in texts]
+    above, below = max(base for _, base in parts), max(mask.height - base for mask, base in parts)
+    width, height = sum(mask.width for mask, _ in parts) + 2, above + below + 4
+    left, top = max(0, min(corner[0], picture_width - width)), max(0, corner[1] - height)
+    draw.rectangle((left, top, left + width, top + height), fill=(*colour, 220))
+    for mask, base in parts:
+        draw.bitmap((left + 1, top + 2 + above - base), mask, fill=(0, 0, 0, 255))
+        left += mask.width
 
 
 def _draw_regions(draw: ImageDraw.ImageDraw, regions: dict[str, list], zoom: int, line: int) -> None:

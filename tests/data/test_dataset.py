@@ -13,12 +13,12 @@ from PIL import Image
 from mmdet_regionlets import UserError
 from mmdet_regionlets.annotations import Folder, Record
 from mmdet_regionlets.annotations.records import Box
-from mmdet_regionlets.apis.prediction import to_pixels
 from mmdet_regionlets.engine import recipe
 from mmdet_regionlets.engine.config_tree import datasets
 from mmdet_regionlets.engine.data_settings import use_folder
 from mmdet_regionlets.engine.settings import load_config, override
 from mmdet_regionlets.evaluation.voc_metric import VOCAPMetric
+from mmdet_regionlets.inference.pixels import to_pixels
 
 from ..support import resolve, zoo_config
 from .layouts import OBJECTS, WITH_SPLITS, coco, contents, kinds, picture, write, xml

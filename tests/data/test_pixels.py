@@ -20,8 +20,8 @@ from PIL import Image, PngImagePlugin
 from mmdet_regionlets import UserError
 from mmdet_regionlets.annotations.images import read_header, read_pixels, thumbnail
 from mmdet_regionlets.annotations.records import BadFile
-from mmdet_regionlets.apis.predictor import to_pixels
 from mmdet_regionlets.datasets.loading import with_own_decoder
+from mmdet_regionlets.inference.pixels import to_pixels
 
 from ..support import CHECKOUT, command
 

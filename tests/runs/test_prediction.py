@@ -6,11 +6,13 @@ import resource
 import shutil
 import signal
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import cv2
 import numpy as np
+import onnxruntime
 import pytest
 import torch
 from mmengine import load
@@ -18,11 +20,12 @@ from PIL import Image
 
 import mmdet_regionlets
 from mmdet_regionlets import Predictor, UserError
-from mmdet_regionlets.apis.prediction_folder import PredictionFolder
 from mmdet_regionlets.cli import main
 from mmdet_regionlets.cli import test_tool as tool_main
 from mmdet_regionlets.compat.cpu_amp import has_bfloat16
 from mmdet_regionlets.engine.checkpoints import read_checkpoint, write_checkpoint
+from mmdet_regionlets.inference.folder import PredictionFolder
+from mmdet_regionlets.inference.results_file import ResultsFile
 
 from ..support import REGIONLETS, command
 from . import tiny
@@ -149,6 +152,8 @@ MISTAKES = [
     ('predict nothing.pth x.jpg', 'not a file'),
     ('predict RUN x.jpg --device gpu', 'gpu'),
     ('predict RUN x.jpg --min-score 30', 'from 0 to 1'),
+    ('predict RUN *.jpg', 'matches no images or videos'),
+    ('predict RUN x.jpg --format yolo --out .', 'needs an empty folder'),
     ('publish .', 'no checkpoint'),
 ]
 
@@ -220,8 +225,8 @@ def test_u5_predictors_can_be_built_in_threads_and_copied(trained, detect, image
 
 
 def failing_at(call, monkeypatch, fail):
-    calls, original = itertools.count(1), Predictor.__call__
-    monkeypatch.setattr(Predictor, '__call__', lambda *a, **k: fail() if next(calls) == call else original(*a, **k))
+    calls, original = itertools.count(1), Predictor.detect
+    monkeypatch.setattr(Predictor, 'detect', lambda *a, **k: fail() if next(calls) == call else original(*a, **k))
 
 
 def test_u7_ctrl_c_keeps_the_finished_results(trained, detect, image, monkeypatch, capsys):
@@ -236,21 +241,38 @@ def test_u7_ctrl_c_keeps_the_finished_results(trained, detect, image, monkeypatc
 
 def test_u7_the_file_is_whole_after_every_image_as_a_kill_would_find_it(trained, image, monkeypatch):
     seen = []
-    failing_at(3, monkeypatch, lambda: seen.extend(json.loads(Path('out/predictions.json').read_text())) or [])
+
+    def look():
+        deadline = time.monotonic() + 30
+        while len(seen) < 3 and time.monotonic() < deadline:  # Another thread writes them.
+            time.sleep(0.05)
+            seen[:] = json.loads(Path('out/predictions.json').read_text() or '[]')
+        return [[]]
+
+    failing_at(4, monkeypatch, look)
     results = mmdet_regionlets.predict(trained[0], [image, 'missing.png', image, image], out='out')
     assert seen == results[:3] and json.loads(Path('out/predictions.json').read_text()) == results
 
 
 def test_u7_a_full_disk_keeps_the_finished_results():
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    with pytest.raises(OSError), PredictionFolder(Path('out'), replace=False) as folder:
-        folder.add_result(dict(image='a'))
+    with pytest.raises(OSError), ResultsFile(Path('predictions.json'), replace=False) as file:
+        file.add(dict(image='a'))
         resource.setrlimit(resource.RLIMIT_FSIZE, (30, limits[1]))
         try:
-            folder.add_result(dict(image='b' * 50))
+            file.add(dict(image='b' * 50))
         finally:
             resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    assert json.loads(Path('out/predictions.json').read_text()) == [dict(image='a')]
+    assert json.loads(Path('predictions.json').read_text()) == [dict(image='a')]
+
+
+def test_u7_a_failed_write_stops_the_command_and_keeps_what_came_before(trained, image, monkeypatch, capsys):
+    write = Path.write_bytes
+    full = lambda path, content: write(Path('/dev/full') if path.name == '0002.det.jpg' else path, content)  # noqa: E731
+    monkeypatch.setattr(Path, 'write_bytes', full)
+    assert main(['predict', str(trained[0]), str(image.parent), '--out', 'out', '--format', 'coco']) == 1
+    assert 'cannot write in out' in capsys.readouterr().err
+    assert len(load('out/predictions.json')) == len(load('out/annotations/instances_default.json')['images']) == 2
 
 
 def test_u7_a_stop_before_the_first_result_leaves_the_folder_free(trained, image, monkeypatch):
@@ -258,7 +280,7 @@ def test_u7_a_stop_before_the_first_result_leaves_the_folder_free(trained, image
     assert [main(['predict', str(trained[0]), str(image), '--out', 'out']) for _ in range(2)] == [130, 0]
 
 
-@pytest.mark.parametrize('earlier', ['predictions.json', '0000.det.jpg', 'other.DET.JPG'])
+@pytest.mark.parametrize('earlier', ['predictions.json', '0000.det.jpg', 'other.DET.JPG', 'clip.det.mp4'])
 def test_u7_a_used_folder_is_refused_untouched(trained, image, earlier, capsys):
     Path('out').mkdir()
     Path('out', earlier).write_text('earlier')
@@ -268,8 +290,9 @@ def test_u7_a_used_folder_is_refused_untouched(trained, image, earlier, capsys):
 
 
 def test_u7_only_one_of_two_writers_gets_a_folder():
-    with PredictionFolder(Path('out'), replace=False), pytest.raises(UserError, match='earlier predictions'):
-        PredictionFolder(Path('out'), replace=False)
+    settings = dict(classes=[], format=None, regions=False, replace=False, backlog=1)
+    with PredictionFolder(Path('out'), **settings), pytest.raises(UserError, match='earlier predictions'):
+        PredictionFolder(Path('out'), **settings)
 
 
 @pytest.mark.parametrize(
@@ -309,3 +332,23 @@ def test_p3_a_folder_of_odd_images_trains_and_is_scored():
     run = tiny.train('odd', 3, {'train_dataloader.batch_size': 1}, validate=True)
     samples = json.loads((run.work_dir / 'samples/predictions.json').read_text())
     assert [(each['width'], each['height']) for each in samples] == [(64, 64), (4000, 10), (1, 900)]
+
+
+def test_the_threshold_stored_with_the_weights_is_the_default(trained, detect, image):
+    scores = [each['score'] for each in detect(image)]
+    content = read_checkpoint(trained[0] / 'best.pth')
+    content['meta']['min_score'] = (scores[0] + scores[1]) / 2
+    write_checkpoint(content, 'strict.pth')
+    assert Predictor('strict.pth')(image) == detect(image)[:1] and scores[1] > 0.3
+    assert main(['predict', 'strict.pth', str(image), '--out', 'out']) == 0
+    assert load('out/predictions.json')[0]['detections'] == detect(image)[:1]
+    assert len(Predictor('strict.pth')(image, min_score=0)) >= len(scores)
+    session = onnxruntime.InferenceSession(mmdet_regionlets.export('strict.pth'))
+    assert session.run(['scores'], {'rgb': cv2.imread(str(image))[..., ::-1]})[0] == pytest.approx(scores[:1], abs=1e-4)
+    del content['meta']['min_score']
+    write_checkpoint(content, 'older.pth')
+    assert Predictor('older.pth')(image) == [each for each in detect(image) if each['score'] >= 0.3]
+    content['meta']['min_score'] = 'high'
+    write_checkpoint(content, 'odd.pth')
+    with pytest.raises(UserError, match='no number from 0 to 1'):
+        Predictor('odd.pth')
