@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import importlib.util
 import logging
 import multiprocessing
 import sys
@@ -150,6 +151,12 @@ class RegionletsRunner(Runner):
         for handler in files:
             handler.handleError = functools.partial(_unless_unwritable, handler.handleError)
         return logger
+
+    def _log_env(self, env_cfg: dict) -> None:
+        # mmengine imports distutils here. From Python 3.12 on setuptools supplies it, at the latest when imported.
+        if not importlib.util.find_spec('distutils'):
+            importlib.import_module('setuptools')
+        super()._log_env(env_cfg)
 
     def build_visualizer(self, visualizer: Any = None) -> Any:
         return super().build_visualizer(visualizer and {**visualizer, 'name': self._experiment_name})
