@@ -17,7 +17,7 @@ from torch import nn
 
 from mmdet_regionlets import paths
 from mmdet_regionlets.cli.process import prepare_process
-from mmdet_regionlets.compat import hub_cache
+from mmdet_regionlets.zoo import hub_cache
 
 from ..servers import Quiet, serving
 from ..support import CHECKOUT, REGIONLETS, command, options
@@ -165,7 +165,7 @@ def test_e3_a_read_only_hub_cache_is_read_and_what_it_lacks_goes_elsewhere(no_us
         Path(cache, 'models--owner--new').touch()  # Root cannot write here either.
         with pytest.raises(OSError):
             fetch('owner/new', url)
-        monkeypatch.setattr(hub_cache, 'can_write', lambda folder: folder != cache)
+        monkeypatch.setattr(hub_cache, 'can_write', lambda folder: str(folder) != cache)
         new = fetch('owner/new', url)
     assert held.is_relative_to(cache) and new.is_relative_to(no_user_cache) and new.read_bytes() == b'weights'
     monkeypatch.setattr(constants, 'HF_HUB_OFFLINE', True)
