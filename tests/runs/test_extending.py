@@ -29,6 +29,7 @@ from . import tiny
 PAGE = (CHECKOUT / 'docs/extending.md').read_text(encoding='utf-8')
 SHORT = {**tiny.settings(2), 'recipe.image_size': 96, 'model.backbone.init_cfg': None}
 SHORT |= {'model.test_cfg.rpn.max_per_img': 20, 'model.test_cfg.rcnn.max_per_img': 5}
+SHORT |= {'model.train_cfg.rcnn.sampler.num': 8, 'default_hooks.logger.interval': 1}
 DEMO = "_base_ = 'mmdet_regionlets::recipes/regionlets-demo.py'\n"
 
 
