@@ -199,13 +199,13 @@ def _conclude(runner: RegionletsRunner, run: Path, regions: bool) -> Run:
     rows = [row for row in run_folder.read_history(run) if row.pop('metrics', False)]
     meta = read_checkpoint(weights)['meta']
     metrics = meta.get('metrics') or {key: value for row in rows[-1:] for key, value in row.items() if key != 'step'}
+    dataset = (runner.val_dataloader if rows else runner.train_dataloader).dataset
+    if rows or regions:
+        predictor, images = Predictor(weights, config=run / run_folder.CONFIG), sample_images(dataset)
+    if regions:
+        add_regions(run / run_folder.REPORT, run.resolve().name, predictor, images)
     if rows:
-        dataset = runner.val_dataloader.dataset
-        images = sample_images(dataset)
-        predictor = Predictor(weights, config=run / run_folder.CONFIG)
         write_predictions(predictor, images, run / 'samples', regions=predictor.has_regions, quiet=True)
-        if regions:
-            add_regions(run / run_folder.REPORT, run.resolve().name, predictor, images)
         for line in class_table(metrics, _PRINTED_CLASSES):
             print(line)
         print(f'Last weights, on {len(dataset)} validation images: {headline(rows[-1])}')

@@ -43,7 +43,8 @@ def test_the_findings_on_the_best_weights_outlast_a_resume(shapes, monkeypatch):
 
 
 def test_a_run_without_validation_has_a_report(shapes):
-    assert list(sections(tiny.train(shapes, 1).work_dir / 'report.html')) == ['summary', 'history']
+    run = tiny.train(shapes, 1, regions=True).work_dir
+    assert list(sections(run / 'report.html')) == ['summary', 'history', 'regions']
 
 
 def test_a_test_writes_its_own_report_and_spares_the_runs(trained, capsys):

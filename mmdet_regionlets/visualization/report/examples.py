@@ -13,6 +13,7 @@ from .scenes import Mark, Scene, Scenes
 
 _MOST_IMAGES, _MOST_SUSPECTS = 8, 12
 _OBJECTS_ACROSS = 30  # An image that is wider than this many of its objects is shown in part.
+_WIDE = 480  # Pixels of a picture that gets the page's whole width.
 _CONTEXT = 2.5  # The side of a close-up, in sides of its boxes.
 _KEY = {'right': 'right', 'false': 'false alarm', 'missed': 'missed', 'ignored': 'difficult or a crowd: not counted'}
 _UNREADABLE = tag('p', 'The image cannot be read any more.')
@@ -26,11 +27,13 @@ def worst(evaluation: Evaluation, outcomes: Sequence[Outcome]) -> Markup:
         pictures = _UNREADABLE
         if scene:
             sides = _true_marks(outcome, evaluation.classes), _detected_marks(outcome, evaluation.classes)
-            pictures = tag('div', *(scene.draw(sorted(marks, key=_is_no_error)) for marks in sides), class_='pair')
+            pictures = tag('div', *map(scene.draw, sides), class_='pair')
         missed, false_alarms, right = outcome.missed.sum(), outcome.false_alarms.sum(), outcome.right.sum()
         counts = f': missed {missed}, false alarms {false_alarms}, right {right}'
         part = '' if not scene or scene.is_whole else '. A part is shown.'
-        figures.append(tag('figure', pictures, tag('figcaption', tag('b', _file(path)), counts, part)))
+        caption = tag('figcaption', tag('b', _file(path)), counts, part)
+        is_wide = scene and scene.window[2] >= max(_WIDE, scene.window[3])
+        figures.append(tag('figure', pictures, caption, class_='wide' if is_wide else ''))
     if not figures:
         return tag('p', 'No image has a missed object or a false alarm.')
     faulty = sum(bool(outcome.errors) for outcome in outcomes)
@@ -96,10 +99,6 @@ def _detected_marks(outcome: Outcome, classes: Sequence[str]) -> list[Mark]:
     styles = np.select([outcome.right, outcome.false_alarms], ['right', 'false'], 'ignored')
     rows = zip(image.boxes.tolist(), styles, image.labels, image.scores.tolist(), strict=True)
     return [Mark(box, style, classes[label], score) for box, style, label, score in rows]
-
-
-def _is_no_error(mark: Mark) -> bool:
-    return mark.style in ('right', 'ignored')
 
 
 def _close_up(scenes: Scenes, path: str, marks: Sequence[Mark], context: float) -> Scene | None:

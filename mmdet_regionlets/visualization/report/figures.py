@@ -64,7 +64,9 @@ def curves(evaluation: Evaluation) -> Markup:
     return tag(
         'div',
         line_chart(f'Precision {which}', lines, 'recall', 100, 100),
-        line_chart('All classes (dashed: the threshold)', by_threshold, 'least score', 100, 1, evaluation.min_score),
+        line_chart(
+            'All classes (dashed: the threshold in use)', by_threshold, 'score threshold', 100, 1, evaluation.min_score
+        ),
         class_='grid',
     )
 

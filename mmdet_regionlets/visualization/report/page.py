@@ -37,7 +37,8 @@ p, figcaption { margin: 4px 0 12px; color: var(--soft) } figcaption { margin: 4p
 b { color: var(--ink) } figure { margin: 0; break-inside: avoid }
 .grid { display: grid; gap: 20px;
   grid-template-columns: repeat(auto-fill, minmax(min(100%, var(--least, 440px)), 1fr)) }
-.small { --least: 230px } .pair { display: grid; grid-template-columns: 1fr 1fr; gap: 6px }
+.wide { grid-column: 1 / -1 } .small { --least: 230px }
+.pair { display: grid; grid-template-columns: 1fr 1fr; gap: 6px }
 .tiles { display: flex; flex-wrap: wrap; gap: 10px; margin: 12px 0 }
 .tiles div { flex: 1 0 120px; padding: 10px 14px; border-radius: 8px; background: var(--ground); color: var(--soft) }
 .tiles b { display: block; font-size: 28px; line-height: 1.2 }

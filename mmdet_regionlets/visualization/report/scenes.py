@@ -13,7 +13,7 @@ from ...annotations.records import BadFile
 from .charts import COLOURS
 from .markup import Markup, joined, name_of, tag
 
-MOST_BOXES = 150
+_MOST_BOXES = 150
 _MOST_LABELS = 8  # More would hide the image. The other boxes show theirs under the pointer.
 _MOST_POINTS = 400
 _LONGEST_SHAPE = 2  # A thinner part is shown on a ground.
@@ -26,6 +26,10 @@ class Mark(NamedTuple):
     """A class of the page's style: ``right``, ``false``, ``missed`` or ``ignored``."""
     name: str
     score: float | None = None
+
+    @property
+    def is_error(self) -> bool:
+        return self.style in ('false', 'missed')
 
 
 class Scenes:
@@ -69,11 +73,12 @@ class Scene:
         self.view = left - (wide - width) / 2, top - (high - height) / 2, wide, high
 
     def draw(self, marks: Sequence[Mark], regions: Mapping[str, Any] | None = None) -> Markup:
-        """The marks that matter most come first: they are labelled, and lie on top."""
-        marks = [mark for mark in marks if self._shows(mark.box)][:MOST_BOXES]
+        """Errors lie on top. Among many marks, only they are labelled."""
+        marks = sorted((m for m in marks if self._shows(m.box)), key=lambda mark: not mark.is_error)[:_MOST_BOXES]
         shapes = [self._picture(), _regions(regions, self.view[2]) if regions else '', *map(_rectangle, marks[::-1])]
         drawing = tag('svg', *shapes, viewBox=' '.join(f'{value:g}' for value in self.view), role='img')
-        return tag('div', drawing, *map(self._label, marks[:_MOST_LABELS][::-1]), class_='scene')
+        labelled = [mark for mark in marks if mark.is_error or len(marks) <= _MOST_LABELS][:_MOST_LABELS]
+        return tag('div', drawing, *map(self._label, labelled[::-1]), class_='scene')
 
     def _picture(self) -> Markup:
         """The pixels are in the page once, however often the scene is drawn."""
