@@ -110,7 +110,7 @@ def _settings(cfg: dict[str, Any]) -> dict[str, Any]:
     return {
         key: _STOCK_TYPES.get(value, value) if isinstance(value, str) else value
         for key, value in leaves(cfg).items()
-        if value is not None and not (is_under(key, *_NO_DIFFERENCE) or is_path_setting(key) or _OF_LOADING.search(key))
+        if not (is_under(key, *_NO_DIFFERENCE) or is_path_setting(key) or _OF_LOADING.search(key))
     }
 
 

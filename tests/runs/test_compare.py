@@ -68,6 +68,14 @@ def test_scores_that_cannot_be_compared_are_not_averaged(run_like, change, words
     assert len(result['warnings']) == 1 and words in result['warnings'][0]
 
 
+def test_none_differs_from_a_setting_that_is_left_to_its_default(run_like):
+    result = compare(run_like('a', 0.1), run_like('b', 0.2, 1, {'model.unnamed': None}))
+    assert [group['settings'] for group in result['groups']] == [
+        {'model.unnamed': '(not set)'},
+        {'model.unnamed': None},
+    ]
+
+
 def test_other_training_data_is_a_difference(run_like):
     result = compare([run_like('a', 0.1), run_like('b', 0.2, 1, without_image='train')])
     assert [group['settings']['training data'] for group in result['groups']] == ['A, 200 images', 'B, 199 images']
