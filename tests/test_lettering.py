@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 from fontTools.fontBuilder import FontBuilder
 from fontTools.pens.ttGlyphPen import TTGlyphPen
-from PIL import Image
 
 from mmdet_regionlets.visualization import detections, lettering
 
@@ -35,13 +34,13 @@ def system_fonts(tmp_path, monkeypatch):
     (tmp_path / 'broken.ttf').write_text('no font')
     monkeypatch.setattr(matplotlib.font_manager, 'findSystemFonts', lambda: list(map(str, tmp_path.glob('*.ttf'))))
     yield
-    for cached in (lettering.runs_of, lettering.lettering, detections._caption):
+    for cached in (lettering.runs_of, detections._black_on, detections._caption):
         cached.cache_clear()
 
 
 def picture_of(name):
     found = [dict(name=name, label=3, score=0.5, box=[10, 40, 90, 90])]
-    return np.array(detections.draw_detections(Image.new('RGB', (160, 100), 'white'), found))
+    return detections.draw_detections(np.full((100, 160, 3), 255, np.uint8), found)
 
 
 @pytest.mark.parametrize(('name', 'squares'), [('犬', 1), ('犬 кот 犬', 2), ('кот', 0)])
@@ -60,3 +59,10 @@ def test_a_name_that_no_font_has_is_drawn_as_its_number_with_one_warning(capsys)
 def test_a_script_is_never_drawn_backwards(monkeypatch):
     monkeypatch.setattr(lettering.features, 'check', lambda feature: False)
     assert np.array_equal(picture_of('כלב'), picture_of('#3'))
+
+
+def test_a_box_is_drawn_on_its_own_outermost_pixels():
+    marked = (picture_of('dog') != 255).any(axis=2)
+    expected = np.zeros_like(marked)
+    expected[40:90, 10:90], expected[41:89, 11:89] = True, False
+    assert np.array_equal(marked[40:], expected[40:]) and marked[39, 10:60].all()

@@ -16,9 +16,9 @@ import numpy as np
 
 from ..annotations.files import DRAWN_ENDING, fold
 from ..errors import UserError, suggestion
-from ..visualization.detections import zoom_for_regions
+from ..visualization.detections import draw_detections, zoom_for_regions
 from .label_sets import FORMATS, LabelSet
-from .pictures import as_jpeg, drawn, file_to_label
+from .pictures import as_jpeg, file_to_label
 from .results_file import ResultsFile
 from .sources import DRAWN_VIDEO_ENDING
 from .stems import Stems, frame_stem
@@ -95,7 +95,7 @@ class PredictionFolder:
             yield self._waiting.popleft().result()
 
     def _render(self, found: Found, pixels: np.ndarray) -> _Rendered:
-        picture = drawn(pixels, found.detections)
+        picture = draw_detections(pixels, found.detections)
         to_label = file_to_label(found.item, pixels) if self._format else None
         return _Rendered(picture if found.item.moment else as_jpeg(picture, 92), to_label)
 

@@ -6,22 +6,11 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from PIL import Image
 
 from ..annotations.images import read_kind
-from ..visualization.detections import draw_detections
-from .detector import Detections
 from .sources import Item
 
 _LONGEST_JPEG_SIDE = 65500
-
-
-def drawn(pixels: np.ndarray, detections: Detections) -> np.ndarray:
-    """From BGR to BGR."""
-    if not detections:
-        return pixels
-    picture = draw_detections(Image.frombytes('RGB', pixels.shape[1::-1], pixels.data, 'raw', 'BGR'), detections)
-    return cv2.cvtColor(np.asarray(picture), cv2.COLOR_RGB2BGR)
 
 
 def as_jpeg(pixels: np.ndarray, quality: int) -> bytes:

@@ -150,7 +150,7 @@ class VideoWriter:
 
         self._size, self._converter, self._last_tick = size, VideoReformatter(), -1
         self._container = av.open(os.path.abspath(path), 'w', format='mp4', options={'movflags': '+faststart'})
-        options = {'preset': 'superfast', 'crf': '21', 'bf': '0'}
+        options = {'preset': 'ultrafast', 'crf': '22'}  # A slower preset takes its time from the network.
         self._stream: Any = self._container.add_stream('libx264', rate.limit_denominator(1001), options=options)
         codec = self._stream.codec_context
         codec.width, codec.height = (side + side % 2 for side in size)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
+import cv2
 import numpy as np
 from PIL import Image, ImageDraw
 
@@ -16,11 +17,13 @@ _LEGIBLE_SIDE = 768  # Smaller images are enlarged when regions are drawn.
 _LONGEST_CAPTION = 80
 
 
+@lru_cache(maxsize=4096)
 def _colour(index: int) -> tuple[int, ...]:
-    return tuple(round(255 * value) for value in colorsys.hsv_to_rgb((0.33 + index * 0.618034) % 1, 0.8, 1))
+    """BGR."""
+    return tuple(round(255 * value) for value in colorsys.hsv_to_rgb((0.33 + index * 0.618034) % 1, 0.8, 1))[::-1]
 
 
-def zoom_for_regions(size: tuple[int, int]) -> int:
+def zoom_for_regions(size: Sequence[int]) -> int:
     return -(-_LEGIBLE_SIDE // max(size))
 
 
@@ -39,43 +42,50 @@ def _caption(name: str, label: int) -> str:
     return f'#{label}'
 
 
-def draw_detections(image: Image.Image, detections: Sequence[dict[str, Any]]) -> Image.Image:
-    """Boxes and labels. Where a detection has ``regions``: their outlines, and a dot for each sample
-    point, from black (the detection's most closed gate) to white (its most open)."""
-    with_regions = any('regions' in detection for detection in detections)
-    zoom = zoom_for_regions(image.size) if with_regions else 1
-    picture = image.resize((image.width * zoom, image.height * zoom), Image.Resampling.BICUBIC)
-    draw = ImageDraw.Draw(picture, 'RGBA')
-    line = max(1, round(max(picture.size) / 400))
-    for detection in detections:
-        if 'regions' in detection:
-            _draw_regions(draw, detection['regions'], zoom, max(1, line // 2))
+def draw_detections(pixels: np.ndarray, detections: Sequence[dict[str, Any]]) -> np.ndarray:
+    """A copy of BGR ``pixels`` with boxes and labels. Where a detection has ``regions``: their outlines, and a dot for
+    each sample point, from black (the detection's most closed gate) to white (its most open)."""
+    regions = [detection['regions'] for detection in detections if 'regions' in detection]
+    zoom = zoom_for_regions(pixels.shape[1::-1]) if regions else 1
+    line = max(1, round(zoom * max(pixels.shape[:2]) / 400))
+    picture = _with_regions(pixels, regions, zoom, max(1, line // 2)) if regions else pixels.copy()
     for detection in reversed(detections):  # The best on top.
-        x1, y1, x2, y2 = (value * zoom for value in detection['box'])
+        x1, y1, x2, y2 = (round(value * zoom) for value in detection['box'])
         colour = _colour(detection['label'])
-        draw.rectangle((x1, y1, max(x1, x2), max(y1, y2)), outline=colour, width=line)
+        for inset in range(line):  # A thick line of OpenCV's has round corners, and lies half outside the box.
+            cv2.rectangle(picture, (x1 + inset, y1 + inset), (x2 - 1 - inset, y2 - 1 - inset), colour)
         texts = _caption(detection['name'], detection['label']), f' {detection["score"]:.2f}'
-        _draw_tag(draw, picture.width, (round(x1), round(y1)), texts, 9 + 3 * line, colour)
+        _draw_tag(picture, x1, y1, texts, 9 + 3 * line, colour)
     return picture
 
 
-def _draw_tag(
-    draw: ImageDraw.ImageDraw,
-    picture_width: int,
-    corner: tuple[int, int],
-    texts: Sequence[str],
-    size: int,
-    colour: tuple[int, ...],
-) -> None:
-    """The texts side by side above a box's corner, and within the picture. Each is rendered once, and then reused."""
-    parts = [lettering(text, size) for text in texts]
-    above, below = max(base for _, base in parts), max(mask.height - base for mask, base in parts)
-    width, height = sum(mask.width for mask, _ in parts) + 2, above + below + 4
-    left, top = max(0, min(corner[0], picture_width - width)), max(0, corner[1] - height)
-    draw.rectangle((left, top, left + width, top + height), fill=(*colour, 220))
-    for mask, base in parts:
-        draw.bitmap((left + 1, top + 2 + above - base), mask, fill=(0, 0, 0, 255))
-        left += mask.width
+@lru_cache(maxsize=1024)
+def _black_on(colour: tuple[int, ...], text: str, size: int) -> tuple[np.ndarray, int]:
+    """The pixels of a text, and the row of its baseline. Rendering it for each box would slow a video down."""
+    mask, baseline = lettering(text, size)
+    return ((1 - np.asarray(mask)[..., None] / 255) * colour).round().astype(np.uint8), baseline
+
+
+def _draw_tag(picture: np.ndarray, x: int, y: int, texts: Sequence[str], size: int, colour: tuple[int, ...]) -> None:
+    """The texts side by side above a box's corner, and as far as possible within the picture."""
+    parts = [_black_on(colour, text, size) for text in texts]
+    above, below = max(baseline for _, baseline in parts), max(len(part) - baseline for part, baseline in parts)
+    width, height = sum(part.shape[1] for part, _ in parts) + 2, above + below + 4
+    left, top = max(0, min(x, picture.shape[1] - width)), max(0, y - height)
+    cv2.rectangle(picture, (left, top), (left + width - 1, top + height - 1), colour, cv2.FILLED)
+    for part, baseline in parts:
+        place = picture[top + 2 + above - baseline :, left + 1 :][: part.shape[0], : part.shape[1]]
+        place[:] = part[: place.shape[0], : place.shape[1]]
+        left += part.shape[1]
+
+
+def _with_regions(pixels: np.ndarray, regions: list[dict[str, list]], zoom: int, line: int) -> np.ndarray:
+    """Pillow draws these, as it can blend. It has no need to know that the channels are BGR."""
+    image = Image.fromarray(pixels).resize((pixels.shape[1] * zoom, pixels.shape[0] * zoom), Image.Resampling.BICUBIC)
+    draw = ImageDraw.Draw(image, 'RGBA')
+    for each in regions:
+        _draw_regions(draw, each, zoom, line)
+    return np.array(image)
 
 
 def _draw_regions(draw: ImageDraw.ImageDraw, regions: dict[str, list], zoom: int, line: int) -> None:

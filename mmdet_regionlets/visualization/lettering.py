@@ -58,9 +58,8 @@ def _font(path: str, size: int) -> ImageFont.FreeTypeFont:
     return ImageFont.truetype(path, size)
 
 
-@lru_cache(maxsize=512)
 def lettering(text: str, size: int) -> tuple[Image.Image, int]:
-    """A mask of a text that has `runs_of`, and the row of its baseline. It is cached, so do not change it."""
+    """A mask of a text that has `runs_of`, and the row of its baseline."""
     runs = [(piece, _font(path, size)) for piece, path in runs_of(text) or ()]
     boxes = [font.getbbox(piece, anchor='ls') for piece, font in runs]
     above, below = math.ceil(max(0, *(-box[1] for box in boxes))), math.ceil(max(0, *(box[3] for box in boxes)))

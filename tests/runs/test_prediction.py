@@ -339,7 +339,7 @@ def test_the_threshold_stored_with_the_weights_is_the_default(trained, detect, i
     content = read_checkpoint(trained[0] / 'best.pth')
     content['meta']['min_score'] = (scores[0] + scores[1]) / 2
     write_checkpoint(content, 'strict.pth')
-    assert Predictor('strict.pth')(image) == detect(image)[:1] and scores[1] > 0.3
+    assert Predictor('strict.pth')(image) == detect(image)[:1] and Predictor('strict.pth').min_score != 0.3
     assert main(['predict', 'strict.pth', str(image), '--out', 'out']) == 0
     assert load('out/predictions.json')[0]['detections'] == detect(image)[:1]
     assert len(Predictor('strict.pth')(image, min_score=0)) >= len(scores)

@@ -120,14 +120,14 @@ def test_an_endless_stream_holds_a_few_images_and_leaves_no_thread(predictor, pa
 
 def test_decoding_and_drawing_go_on_while_the_network_runs(predictor, paths, monkeypatch):
     """The second pass ends only once the third image is being decoded and the first is being drawn."""
-    meeting, step, draw = threading.Barrier(3, timeout=30), predictor.model.test_step, folder.drawn
+    meeting, step, draw = threading.Barrier(3, timeout=30), predictor.model.test_step, folder.draw_detections
 
     def meeting_at(number, function):
         calls = itertools.count(1)
         return lambda *args: (next(calls) == number and meeting.wait(), function(*args))[1]
 
     monkeypatch.setattr(predictor.model, 'test_step', meeting_at(2, step))
-    monkeypatch.setattr(folder, 'drawn', meeting_at(1, draw))
+    monkeypatch.setattr(folder, 'draw_detections', meeting_at(1, draw))
     monkeypatch.setattr(
         streaming, 'to_pixels', lambda image: (image == paths[2] and meeting.wait(), to_pixels(image))[1]
     )

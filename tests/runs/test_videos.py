@@ -11,8 +11,8 @@ import pytest
 
 from mmdet_regionlets import Predictor, UserError
 from mmdet_regionlets.cli import main
-from mmdet_regionlets.inference.pictures import drawn
 from mmdet_regionlets.inference.video import VideoWriter, read_frames
+from mmdet_regionlets.visualization.detections import draw_detections
 
 from .clips import played, write_clip
 
@@ -45,7 +45,7 @@ def test_each_frame_gets_its_own_result_and_is_drawn_in_a_common_kind_of_video(t
     shown = played('out/clip.det.mp4')[0]
     assert np.shape(shown) == (5, 96, 128, 3) and any(result['detections'] for result in results)
     for picture, frame, result in zip(shown, frames, results, strict=True):
-        expected = drawn(np.ascontiguousarray(frame), result['detections'])
+        expected = draw_detections(frame, result['detections'])
         if (marked := (expected != frame).any(axis=2)).any():
             to_drawn, to_bare = (
                 abs(picture[:95, :127].astype(int) - each)[marked].mean() for each in (expected, frame)
