@@ -20,7 +20,7 @@ from ..engine.own_modules import module_files, own_imports
 from ..engine.plan import Plan
 from ..engine.seen_images import seen_by
 from ..engine.slim_weights import has_hub_trunks, preload_trunks, slimmed
-from ..engine.stored_config import UNREADABLE, parse_config
+from ..engine.stored_config import UNREADABLE, parse_config, stored_config
 from ..engine.stored_plan import plan_text
 from ..errors import UserError, building
 from ..paths import StrPath
@@ -73,10 +73,19 @@ def publish(
     words = ['regionlets', 'predict', name, 'IMAGE_OR_FOLDER']
     if zoo or any(other.name == name for other in shipped()):
         words += ['--zoo', str(folder)]
-    if own_imports(settings):  # Weights alone never import anything.
+    if own_imports(settings) or not _stands_alone(meta):  # Weights alone never import anything.
         words += ['--config', str(folder / entry['Config'])]
     print(f'Next: {shlex.join(words)}')
     return entry
+
+
+def _stands_alone(meta: dict[str, Any]) -> bool:
+    """Whether the config in the weights will be accepted without ``--config``."""
+    try:
+        stored_config(dict(meta=meta), 'weights.pth')
+    except UserError:
+        return False
+    return True
 
 
 def _slim_state(trained: Trained) -> dict[str, Any]:

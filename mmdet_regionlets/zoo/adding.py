@@ -40,7 +40,8 @@ def add_model(
         entry['Modules'] = [f'{stem}/{module.name}' for module in modules]
     if (zoo / f'{name}.md').is_file():
         entry['README'] = f'{name}.md'
-    entry = with_results(entry)
+    if measured := entry.get('Measured'):
+        entry['Results'] = with_results(dict(Measured=[*map(_headline, measured)]))['Results']
     zoo.mkdir(parents=True, exist_ok=True)
     with FileLock(zoo / '.lock'):
         index: dict[str, Any] = read_yaml(str(zoo / INDEX)) if (zoo / INDEX).exists() else {'Format': FORMAT}
@@ -56,3 +57,9 @@ def add_model(
             with replacing(zoo / file) as partial:
                 partial.write_text(text, encoding='utf-8')
     return entry
+
+
+def _headline(measured: dict[str, Any]) -> dict[str, Any]:
+    """The mean scores alone, in percent, as metafiles give them."""
+    scores = {key: value for key, value in measured['Metrics'].items() if 'mAP' in key and isinstance(value, float)}
+    return {**measured, 'Metrics': {key: round(100 * value, 1) for key, value in scores.items()}}

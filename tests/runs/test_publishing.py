@@ -49,6 +49,9 @@ def test_the_entry_describes_that_very_file(published, trained):
     metrics = read_checkpoint(trained[0] / 'best.pth')['meta']['metrics']
     assert mmdet_regionlets.list_zoo(zoo)[-1]['measured'] == {'shapes val, 12 images': metrics}
     assert yaml.safe_load((zoo / 'model-index.yml').read_text())['Models'] == [entry]
+    (result,) = entry['Results']
+    assert result['Dataset'] == 'measured shapes val, 12 images'
+    assert result['Metrics']['mAP50'] == pytest.approx(100 * metrics['mAP50'], abs=0.05)
 
 
 def test_r6_no_published_file_holds_a_local_path(published, trained):
