@@ -120,7 +120,7 @@ def measure(
     if show_dir and Path(show_dir).is_absolute():  # MMDetection puts any other within this test's own folder.
         _refuse_pictures_in_data(Path(show_dir), runner.test_dataloader.dataset)
     runner.seen = seen
-    use_stored_threshold(runner.test_evaluator, trained.checkpoint)
+    use_stored_threshold(runner.test_evaluator, trained.checkpoint['meta'], trained.path)
     runner.register_hook(progress := ProgressHook())
     if out is not None:
         runner.test_evaluator.metrics.append(DumpDetResults(out_file_path=str(out)))

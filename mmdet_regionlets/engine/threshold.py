@@ -4,7 +4,9 @@ from typing import Any
 
 from mmengine.config import Config
 
+from ..errors import UserError
 from ..evaluation.voc_metric import Evaluation, VOCAPMetric
+from ..paths import StrPath
 from ..run_folder import SHOWN_SCORE
 from .plan import keep_test_from_choosing
 
@@ -37,6 +39,15 @@ def chosen_threshold(runner: Any) -> dict[str, float]:
     return dict(min_score=latest.min_score) if latest and latest.is_chosen else {}
 
 
-def use_stored_threshold(evaluator: Any, checkpoint: dict[str, Any]) -> None:
+def stored_threshold(meta: dict[str, Any], source: StrPath) -> float:
+    """The threshold in a checkpoint's ``meta``, or the default for weights that have none."""
+    if (score := meta.get('min_score')) is None:
+        return SHOWN_SCORE
+    if not isinstance(score, int | float) or not 0 <= score <= 1:
+        raise UserError(f"{source} has {str(score)[:40]!r} as its meta['min_score'], which is no number from 0 to 1")
+    return float(score)
+
+
+def use_stored_threshold(evaluator: Any, meta: dict[str, Any], source: StrPath) -> None:
     if metric := box_metric(evaluator):
-        metric.min_score = checkpoint['meta'].get('min_score', SHOWN_SCORE)
+        metric.min_score = stored_threshold(meta, source)

@@ -82,7 +82,7 @@ def _sure_false_alarms(index: int, outcome: Outcome, sure: ndarray) -> Iterator[
     for detection, overlaps in zip(detections, overlaps_of(image.with_detections(detections)), strict=True):
         score = float(image.scores[detection])
         if overlaps.max(initial=0) < _TOUCHING:
-            if not _lies_in_a_true_box(image, detection):
+            if not _lies_in_a_true_box(image, int(detection)):
                 yield Suspect(MISSING_LABEL, score, index, int(detection), None)
         elif outcome.missed[nearest := int(overlaps.argmax())]:
             same_class = image.true_labels[nearest] == image.labels[detection]

@@ -1,6 +1,7 @@
 """The worst images, the likely labelling mistakes, and the page that shows them."""
 
 import os
+import warnings
 from pathlib import Path
 
 import lxml.html
@@ -11,6 +12,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from mmdet_regionlets.evaluation import mistakes
+from mmdet_regionlets.evaluation.average_precision import confusion_matrix
+from mmdet_regionlets.visualization import plots
 from mmdet_regionlets.visualization.report import figures
 from mmdet_regionlets.visualization.report.findings import findings
 from mmdet_regionlets.visualization.report.markup import tag
@@ -107,6 +110,23 @@ def test_an_update_keeps_the_sections_that_it_does_not_name():
     assert 'Training loss' in page.read_text(encoding='utf-8')
     update_report(page, {'history': ''}, NAMES[0])
     assert page.read_text(encoding='utf-8') == before
+
+
+def test_the_plots_draw_no_letter_that_their_font_lacks(monkeypatch):
+    drawn, stock = [], plots.Text.draw
+    monkeypatch.setattr(plots.Text, 'draw', lambda text, *args: drawn.append(text.get_text()) or stock(text, *args))
+    names, images = [*NAMES, 'кошка $x$', '\U0010fffd'], [*map(well_known, range(6))]  # No font has the last.
+    curves = evaluate(images, names)[1].curves
+    with warnings.catch_warnings():
+        warnings.filterwarnings('error', 'Glyph')
+        for plot, more in (
+            (plots.plot_precision_recall, [curves]),
+            (plots.plot_ap_by_class, [curves, False]),
+            (plots.plot_confusion, [confusion_matrix(images, 6, 0.3), 0.3]),
+        ):
+            drawn.clear()
+            plot(Path(f'{plot.__name__}.png'), names, *more)
+            assert {'кошка $x$', '#5'} <= set(drawn) and ('猫' in drawn) == bool(plots.runs_of('猫'))
 
 
 LOOK = """

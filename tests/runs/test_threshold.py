@@ -6,7 +6,9 @@ import pytest
 
 import mmdet_regionlets
 from mmdet_regionlets import run_folder
+from mmdet_regionlets.engine import RegionletsRunner
 from mmdet_regionlets.engine.checkpoints import read_checkpoint, write_checkpoint
+from mmdet_regionlets.engine.settings import load_config
 from mmdet_regionlets.evaluation import voc_metric
 
 from . import tiny
@@ -65,3 +67,11 @@ def test_a_test_uses_the_stored_threshold_and_chooses_none(trained, threshold, c
     assert metrics['min_score'] == (threshold or 0.3) and metrics['F1'] <= best['F1'] and metrics['mAP'] == best['mAP']
     printed = capsys.readouterr().out
     assert f'at scores from {threshold or 0.3}' in printed and f'{100 * metrics["F1/star"]:.1f}  star' in printed
+
+
+def test_mmdetections_way_of_testing_uses_it_too(trained):
+    content = read_checkpoint(trained[0] / 'best.pth')
+    write_checkpoint({**content, 'meta': content['meta'] | {'min_score': 0.123}}, 'other.pth')
+    cfg = load_config(trained[0] / 'config.py')
+    cfg.merge_from_dict({'load_from': 'other.pth', 'work_dir': 'out', 'test_dataloader.num_workers': 0})
+    assert RegionletsRunner.from_cfg(cfg).test()['min_score'] == 0.123

@@ -11,7 +11,7 @@ from ...errors import UserError
 from ...run_folder import BEST
 from ..checkpoints import read_checkpoint, write_checkpoint
 from ..loops import SeekingEpochLoop
-from ..threshold import chosen_threshold, let_validation_choose
+from ..threshold import chosen_threshold, let_validation_choose, use_stored_threshold
 
 
 @HOOKS.register_module()
@@ -27,12 +27,21 @@ class SafeCheckpointHook(CheckpointHook):
         super().__init__(max_keep_ckpts=2 if max_keep_ckpts == 1 else max_keep_ckpts, **kwargs)
         self.best: dict[str, Any] = {}
         self.best_step: int | None = None
+        self._loaded_meta: dict[str, Any] = {}
 
     def before_train(self, runner: Any) -> None:
         super().before_train(runner)
         if self.save_best and (path := Path(self.out_dir, BEST)).exists():
             meta = read_checkpoint(path)['meta']
             self.best, self.best_step = meta.get('metrics', {}), meta.get('iter')
+
+    def after_load_checkpoint(self, runner: Any, checkpoint: dict[str, Any]) -> None:
+        self._loaded_meta = checkpoint.get('meta', {})
+
+    def before_test_epoch(self, runner: Any) -> None:
+        """For MMDetection's own test tool, which knows of no threshold."""
+        if 'min_score' in self._loaded_meta:
+            use_stored_threshold(runner.test_evaluator, self._loaded_meta, 'the checkpoint')
 
     def before_val(self, runner: Any) -> None:
         let_validation_choose(runner)

@@ -59,7 +59,8 @@ def curves(evaluation: Evaluation) -> Markup:
     right = np.sort(np.concatenate([curve.scores[curve.hits] for curve in evaluation.curves]))
     objects = sum(curve.objects for curve in evaluation.curves)
     kept = [len(each) - np.searchsorted(each, thresholds) for each in (right, scores)]
-    rates = {x: Counts(*counts, objects).figures() for x, *counts in zip(thresholds, *kept, strict=True) if counts[1]}
+    counted = zip(thresholds, *kept, strict=True)
+    rates = {x: Counts(hits, detections, objects).figures() for x, hits, detections in counted if detections}
     by_threshold = [(key, [(x, 100 * each[key]) for x, each in rates.items()]) for key in AT_THRESHOLD]
     return tag(
         'div',
