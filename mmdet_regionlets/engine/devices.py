@@ -26,7 +26,7 @@ def choose_device(name: str | int | torch.device | None = None) -> torch.device:
     if device.type == 'cpu':
         return torch.device('cpu')
     module = getattr(torch, device.type, None)
-    if not (hasattr(module, 'is_available') and module.is_available()):
+    if module is None or not hasattr(module, 'is_available') or not module.is_available():
         raise _refusal(name, f'PyTorch finds no {device.type} device on this machine')
     if device.index is not None and device.index >= (count := module.device_count()):
         raise _refusal(name, f'the last one on this machine is {device.type}:{count - 1}')

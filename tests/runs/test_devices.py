@@ -5,6 +5,7 @@ import torch
 from mmengine.device import get_device
 from mmengine.device import utils as mmengine_devices
 
+import mmdet_regionlets
 from mmdet_regionlets import UserError
 from mmdet_regionlets.compat import cpu_amp
 from mmdet_regionlets.engine.data_on_disk import Data
@@ -68,6 +69,13 @@ def test_e2_a_run_on_the_cpu_never_starts_cuda(two_gpus, shapes):
     assert_ran_on_the_cpu(train_in_mixed_precision(shapes, device='cpu'))
     assert get_device() == 'cuda' and torch.cuda.is_available()
     assert 'device' not in load_config('run/config.py')
+
+
+def test_e2_every_verb_stays_on_the_cpu_when_asked(two_gpus, shapes):
+    run = tiny.train(shapes, 1, validate=True, device='cpu', amp=True)
+    in_process = {'test_dataloader.num_workers': 0}
+    assert 'mAP50' in mmdet_regionlets.test(run.weights, device='cpu', amp=True, cfg_options=in_process)
+    assert mmdet_regionlets.Predictor(run.weights, device='cpu', amp=True)(shapes / 'val/0000.png', min_score=0)
 
 
 @pytest.mark.parametrize(('name', 'chosen'), [(None, 'cuda'), ('cuda:1', 'cuda:1'), ('1', 'cuda:1'), (0, 'cuda:0')])
