@@ -30,7 +30,7 @@ def reaching_hub(what: str) -> Iterator[None]:
         yield
     except UserError:
         raise
-    except (*advice, errors.HTTPError, OSError) as error:
+    except (errors.EntryNotFoundError, errors.HFValidationError, errors.HTTPError, OSError) as error:
         words = next((advice[kind] for kind in advice if isinstance(error, kind)), f'{error}; try again')
         raise UserError(f'cannot get {what} from huggingface.co ({type(error).__name__}): {words}') from error
 
@@ -53,9 +53,12 @@ def hub_file(location: str, again: bool = False) -> Path:
     prefix = _prefix(location) or ''
     if not (parts := (_SHORT_FORM if prefix == SCHEME else _WEB_FORM).fullmatch(location.removeprefix(prefix))):
         raise UserError(f'{location} names no file on the Hub; a zoo there is {SCHEME}OWNER/NAME')
-    options = dict(repo_type=parts['kind'], revision=parts['revision'] and unquote(parts['revision']))
+    repository, kind, revision = parts['repository'], parts['kind'], unquote(parts['revision'] or 'main')
     with reaching_hub(location):
-        return Path(hf_hub_download(parts['repository'], unquote(parts['file']), force_download=again, **options))
+        file = hf_hub_download(
+            repository, unquote(parts['file']), repo_type=kind, revision=revision, force_download=again
+        )
+    return Path(file)
 
 
 def cached_commits(repository: str) -> list[str]:
