@@ -1,7 +1,8 @@
 """Deep Regionlets and decoupled RoI pooling for MMDetection.
 
 Importing the package registers its modules in ``mmdet.registry``. The verbs of the ``regionlets``
-command are functions here: `train`, `test`, `predict`, `export`, `study`, `check`, `publish` and `list_zoo`.
+command are functions here: `train`, `test`, `predict`, `export`, `compare`, `study`, `check`, `publish`
+and `list_zoo`.
 """
 
 import importlib
@@ -11,6 +12,7 @@ from typing import Any
 import _regionlets_boot
 
 from .errors import UserError as UserError
+from .errors import needing_opencv
 
 __version__ = '0.1.0'
 
@@ -20,6 +22,7 @@ _API = {
     'predict': 'prediction',
     'Predictor': 'prediction',
     'export': 'exporting',
+    'compare': 'comparing',
     'study': 'studying',
     'check': 'checking',
     'publish': 'publishing',
@@ -35,4 +38,5 @@ def __getattr__(name: str) -> Any:
 
 # `ops` also runs where MMDetection is not installed.
 if not _regionlets_boot.registration_deferred and importlib.util.find_spec('mmdet'):
-    importlib.import_module('.engine', __name__)
+    with needing_opencv():
+        importlib.import_module('.engine', __name__)

@@ -8,6 +8,7 @@ from typing import Any
 from ..annotations import open_folder, reusing_folders
 from ..datasets.feature_store import claim
 from ..engine.data_on_disk import Data, identities
+from ..engine.devices import choose_device, using_device
 from ..engine.precision import use_amp
 from ..errors import UserError, needing_space
 from ..head_study import protocol, runs
@@ -28,13 +29,15 @@ def study(
     results: StrPath | None = None,
     amp: bool = False,
     exif: str | None = None,
+    device: str | None = None,
     cfg_options: Mapping[str, Any] | None = None,
 ) -> list[Row]:
     """Compare the RoI heads of ``configs``; see docs/study.md. Returns a row for each head and seed."""
     paths = [*map(find_config, [configs] if isinstance(configs, str | os.PathLike) else configs)]
     if not paths or seeds < 1:
         raise UserError('a study needs at least one config and one seed')
-    folder, options, root, amp = open_folder(data, exif), dict(cfg_options or {}), Path(work_dir), use_amp(amp)
+    folder, options, root = open_folder(data, exif), dict(cfg_options or {}), Path(work_dir)
+    amp = use_amp(amp, choose_device(device).type)
     folder.require_sound()
     if not folder.splits['val']:
         raise UserError(f'{folder.root} has no image to spare for validation; label more images of each class')
@@ -57,11 +60,11 @@ def study(
     if not jobs.keys() <= finished().keys():
         for _, cfg in named.values():
             runs.require_sound(cfg)
-        with needing_space(root, 'make room, and run the same command'):
+        with needing_space(root, 'make room, and run the same command'), using_device(device):
             for each in (locks, file.parent):
                 each.mkdir(parents=True, exist_ok=True)
             rpn_run = root / f'rpn-{protocol.key_of(shared, protocol.proposal_settings(baseline))}'
-            run_configs = RunConfigs(folder, exif, amp, (root / 'maps').resolve(), rpn_run.resolve())
+            run_configs = RunConfigs(folder, exif, amp, (root / 'maps').resolve(), rpn_run.resolve(), device)
             runs.make_proposals(run_configs, baseline, disk)
             for key, seed in claim(jobs, lambda job: job in finished()):
                 name, cfg = named[key]

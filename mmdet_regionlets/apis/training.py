@@ -21,6 +21,7 @@ from ..engine.data_on_disk import Data
 from ..engine.data_settings import training_folders
 from ..engine.devices import using_device
 from ..engine.hooks.progress import ProgressHook
+from ..engine.own_modules import own_imports
 from ..engine.plan import Machine, Plan, make_plan, total_batch
 from ..engine.request import Request
 from ..engine.runner import RegionletsRunner
@@ -213,5 +214,6 @@ def _conclude(runner: RegionletsRunner, run: Path, regions: bool) -> Run:
             print(f'Best of {len(rows)} validations, step {meta["iter"]}: {headline(metrics)}')
     print(f'Weights, plots and sample detections are in {run}')
     print(f'Report: {run / run_folder.REPORT}')
-    print(f'Next: regionlets predict {shlex.quote(str(run))} IMAGE_OR_FOLDER')
+    own_config = ['--config', str(run / run_folder.CONFIG)] if own_imports(runner.cfg) else []
+    print('Next:', shlex.join(['regionlets', 'predict', str(run), 'IMAGE_OR_FOLDER', *own_config]))
     return Run(run, weights, metrics)

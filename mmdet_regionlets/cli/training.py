@@ -59,6 +59,7 @@ def add_verbs(parser: Parser) -> None:
     sub.add_argument('--work-dir', default='work_dirs/study', metavar='DIR', help='default: %(default)s')
     sub.add_argument('--results', metavar='FILE', help='default: results.jsonl in the work folder')
     sub.add_argument('--amp', action='store_true', help='bf16, on GPUs and on CPUs that have it')
+    sub.add_argument('--device', **_DEVICE)
     sub.share('--exif --cfg-options')
 
     sub = parser.verb('demo', call('apis.demo', 'demo'), 'train a small detector on generated shapes, or on --data')

@@ -158,11 +158,15 @@ def fit_head_input(cfg: Config) -> None:
             head['roi_feat_size'] = extractor.get('regions', 4)
 
 
+def validates_on_test(cfg: Config) -> bool:
+    names = [node.get('split') or os.path.basename(str(node.get('ann_file'))) for node in datasets(cfg, 'val')]
+    return any(map(_TEST_SPLIT.search, names))
+
+
 def keep_test_from_choosing(cfg: Config) -> list[str]:
     """A config that validates on a test split may watch that score, but picks no weights by it."""
-    names = [node.get('split') or os.path.basename(str(node.get('ann_file'))) for node in datasets(cfg, 'val')]
     hook = lookup(cfg, 'default_hooks.checkpoint')
-    if not (any(map(_TEST_SPLIT.search, names)) and isinstance(hook, dict) and hook.get('save_best')):
+    if not (validates_on_test(cfg) and isinstance(hook, dict) and hook.get('save_best')):
         return []
     if hook.pop('save_best') != 'auto':
         raise UserError(

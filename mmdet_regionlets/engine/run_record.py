@@ -15,11 +15,10 @@ from ..evaluation.summary import means
 from .checkpoints import read_checkpoint, stored_classes
 from .config_tree import is_path_setting, is_under, leaves, lookup
 from .data_on_disk import Data
-from .plan import OF_ONE_START, OWN_TYPES
+from .plan import OF_ONE_START, OWN_TYPES, validates_on_test
 from .seen_images import Seen, seen_by
 from .stored_config import UNREADABLE, parse_config
 from .stored_plan import read_plan
-from .threshold import validates_on_test
 
 _NO_DIFFERENCE = (
     *OF_ONE_START,

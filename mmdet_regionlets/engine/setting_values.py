@@ -65,7 +65,7 @@ def _refuse_unknown_metric(cfg: Config) -> None:
     if not isinstance(chosen, str) or chosen in (AUTO, UNSET) or '/' in chosen:
         return
     if isinstance(metric, dict) and metric.get('type') == 'VOCAPMetric':
-        known = [f'mAP{round(100 * threshold)}' for threshold in metric.get('iou_thrs', (0.5, 0.7))]
+        known = [f'mAP{round(100 * threshold)}' for threshold in metric.get('iou_thrs', (0.5, 0.7))] + ['mAP', 'F1']
         if chosen not in known:
             raise UserError(f'save_best names {chosen!r}, and the validation gives {", ".join(known)}')
 

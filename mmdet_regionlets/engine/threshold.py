@@ -2,13 +2,11 @@
 
 from typing import Any
 
-from mmengine.config import Config
-
 from ..errors import UserError
 from ..evaluation.voc_metric import Evaluation, VOCAPMetric
 from ..paths import StrPath
 from ..run_folder import SHOWN_SCORE
-from .plan import keep_test_from_choosing
+from .plan import validates_on_test
 
 
 def box_metric(evaluator: Any) -> VOCAPMetric | None:
@@ -19,12 +17,6 @@ def box_metric(evaluator: Any) -> VOCAPMetric | None:
 def latest_evaluation(evaluator: Any) -> Evaluation | None:
     """Only the main process has it."""
     return metric.latest if (metric := box_metric(evaluator)) else None
-
-
-def validates_on_test(cfg: Config | dict[str, Any]) -> bool:
-    """Whether the plan's rule would keep this validation from choosing the best weights."""
-    hooks = dict(checkpoint=dict(save_best='auto'))
-    return bool(keep_test_from_choosing(Config(dict(val_dataloader=cfg.get('val_dataloader'), default_hooks=hooks))))
 
 
 def let_validation_choose(runner: Any) -> None:

@@ -33,6 +33,7 @@ class RunConfigs:
     maps: Path
     """The feature cache."""
     rpn_run: Path
+    device: str | None = None
 
     def rpn(self, protocol: Config) -> Config:
         """Trains on ``train`` alone, so that its proposals on ``val`` are no better than on ``test``.
@@ -85,6 +86,7 @@ class RunConfigs:
             optim_wrapper=schedule.optim_wrapper.to_dict() | precision,
             param_scheduler=rates,
             randomness=dict(seed=seed),
+            device=self.device,
         )
         return Config(cfg)
 

@@ -69,7 +69,7 @@ def _train(name: str, cfg: Config, data: Data, folder: Path, schedule: str, *hoo
     """An ordinary run, in place of what a stopped one left in ``folder``."""
     shutil.rmtree(folder, ignore_errors=True)
     plan = make_plan(Request(cfg), data, Machine.current())
-    runner = RegionletsRunner.from_plan(plan, folder, console_level=logging.WARNING)
+    runner = RegionletsRunner.from_plan(plan, folder, device=cfg.device, console_level=logging.WARNING)
     with closing(_NamedProgress(name)) as progress:
         for hook in (progress, *hooks):
             runner.register_hook(hook)

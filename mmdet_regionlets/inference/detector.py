@@ -15,13 +15,13 @@ from mmengine.model import revert_sync_batchnorm
 from mmengine.registry import DefaultScope
 from torch import Tensor, nn
 
-from .. import run_folder
 from ..datasets.loading import with_own_decoder
 from ..engine.checkpoints import load_weights
 from ..engine.config_tree import datasets
 from ..engine.finite_weights import require_finite
 from ..engine.precision import use_amp
 from ..engine.settings import speed_up
+from ..engine.threshold import stored_threshold
 from ..errors import UserError, building
 from ..models.roi_extractors.base import RoIExtractor
 from ..paths import StrPath
@@ -58,7 +58,7 @@ class Detector:
         amp: bool,
     ) -> None:
         require_finite(checkpoint, path)
-        self.classes, self.min_score = classes, _stored_score(checkpoint, path)
+        self.classes, self.min_score = classes, stored_threshold(checkpoint['meta'], path)
         self.batch_size = 1 if device.type == 'cpu' else _GPU_BATCH
         steps = [step for step in datasets(cfg, 'test')[0].pipeline if not _loads(step)]
         with _BUILDING, DefaultScope.overwrite_default_scope('mmdet'), building('model'):
@@ -145,16 +145,6 @@ class Detector:
 def check_score(min_score: float | None) -> None:
     if min_score is not None and not 0 <= min_score <= 1:
         raise UserError(f'--min-score is from 0 to 1, not {min_score:g}')
-
-
-def _stored_score(checkpoint: dict[str, Any], path: StrPath) -> float:
-    """The threshold that had the best F1 on validation, for weights that have one."""
-    score = checkpoint['meta'].get('min_score')
-    if score is None:
-        return run_folder.SHOWN_SCORE
-    if not isinstance(score, int | float) or not 0 <= score <= 1:
-        raise UserError(f"{path} has {str(score)[:40]!r} as its meta['min_score'], which is no number from 0 to 1")
-    return float(score)
 
 
 def _loads(step: Mapping[str, Any]) -> bool:

@@ -7,6 +7,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from ..errors import UserError
+from .hub_cache import hub_caches, with_hub_cache
 
 SCHEME = 'hf://'
 _REPOSITORY = r'((?P<kind>dataset|space)s/)?(?P<repository>[^/@]+/[^/@]+)'
@@ -55,15 +56,14 @@ def hub_file(location: str, again: bool = False) -> Path:
         raise UserError(f'{location} names no file on the Hub; a zoo there is {SCHEME}OWNER/NAME')
     repository, kind, revision = parts['repository'], parts['kind'], unquote(parts['revision'] or 'main')
     with reaching_hub(location):
-        file = hf_hub_download(
-            repository, unquote(parts['file']), repo_type=kind, revision=revision, force_download=again
+        names = repository, unquote(parts['file'])
+        return Path(
+            with_hub_cache(lambda: hf_hub_download(*names, repo_type=kind, revision=revision, force_download=again))
         )
-    return Path(file)
 
 
 def cached_commits(repository: str) -> list[str]:
     """The commits of a model of which the cache holds files, the last fetched first."""
-    from huggingface_hub import constants
-
-    snapshots = Path(constants.HF_HUB_CACHE, f'models--{repository.replace("/", "--")}', 'snapshots').glob('*/')
+    model = f'models--{repository.replace("/", "--")}'
+    snapshots = [folder for cache in hub_caches() for folder in (cache / model / 'snapshots').glob('*/')]
     return [folder.name for folder in sorted(snapshots, key=lambda folder: -folder.stat().st_mtime)]

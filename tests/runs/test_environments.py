@@ -54,6 +54,14 @@ def test_e1_a_script_without_a_main_guard_trains_once_with_workers(shapes):
     assert Path('work_dirs/regionlets-demo/iter_2.pth').exists()
 
 
+@posix
+def test_e1_a_run_whose_loaders_start_by_forkserver_ends(shapes):
+    settings = {**tiny.settings(1), **tiny.UNVALIDATED, 'train_dataloader.num_workers': 1}
+    settings['env_cfg.mp_cfg.mp_start_method'] = 'forkserver'
+    command(REGIONLETS, 'train', 'regionlets-demo', '--data', shapes, '--work-dir', 'run', *options(settings))
+    assert Path('run/iter_1.pth').exists()
+
+
 def obeying_permissions():
     """Words to put before a command. Root may write anywhere, unless it gives that right up."""
     if os.geteuid():

@@ -1,6 +1,8 @@
 """Run by test_format1.py with the code of release d6d0a95: writes that release's runs, zoo and results."""
 
+import importlib.util
 import json
+import pkgutil
 import signal
 import sys
 from pathlib import Path
@@ -10,6 +12,8 @@ from mmengine.model import BaseModel
 import mmdet_regionlets
 from mmdet_regionlets.annotations import Folder
 from mmdet_regionlets.ops.backends import references_only
+
+vars(pkgutil).setdefault('find_loader', importlib.util.find_spec)  # That release did not run on Python 3.14.
 
 
 def train_and_stop(data, run, options):

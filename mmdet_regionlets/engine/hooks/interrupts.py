@@ -1,5 +1,6 @@
 """Stopping a run on Ctrl-C or SIGTERM, with the steps that it has done saved."""
 
+import multiprocessing
 import os
 import signal
 import threading
@@ -70,7 +71,8 @@ def start_loader(stock_start: Callable[[int], None] | None, worker: int) -> None
     """
 
     def obey_parent() -> None:
-        while signal.sigwaitinfo({signal.SIGTERM}).si_pid != os.getppid():
+        parent = multiprocessing.parent_process()  # Under forkserver, os.getppid() is the server.
+        while signal.sigwaitinfo({signal.SIGTERM}).si_pid != (parent.pid if parent else os.getppid()):
             pass
         os._exit(0)
 

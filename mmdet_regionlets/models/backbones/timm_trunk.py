@@ -14,6 +14,7 @@ from torch.overrides import TorchFunctionMode
 
 from ...errors import UserError, suggestion
 from ...zoo.hub import reaching_hub
+from ...zoo.hub_cache import with_hub_cache
 
 # What the configs' preprocessor subtracts and divides by, on a scale of 0 to 1.
 _IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -122,11 +123,15 @@ class TimmTrunk(BaseModule):
             options.update(pretrained=True, pretrained_cfg_overlay=dict(hf_hub_id=str(source), source='hf-hub'))
         if not self.norm:
             options.update(features_only=True, out_indices=self.out_indices)
-        with reaching_hub(str(source)) if source else nullcontext():
+
+        def create() -> Any:
             try:  # A transformer otherwise takes images of one size alone.
-                model = timm.create_model(name, **{'dynamic_img_size': True, **options})
+                return timm.create_model(name, **{'dynamic_img_size': True, **options})
             except TypeError:  # Other models have no such setting.
-                model = timm.create_model(name, **options)
+                return timm.create_model(name, **options)
+
+        with reaching_hub(str(source)) if source else nullcontext():
+            model = with_hub_cache(create) if source else create()
         if self.norm:
             if not (prune := getattr(model, 'prune_intermediate_layers', None)):
                 raise UserError(f'timm cannot apply a final norm to the maps of {self.name}; set norm=False')
