@@ -27,6 +27,7 @@ from ..compat import find_loader as find_loader
 from ..compat.cpu_distributed import wrap_on_cpu
 from ..compat.start_method import starting_processes_by
 from ..errors import UserError, building
+from ..runtime.memory import keeping_freed_memory
 from . import checkpoints
 from . import loops as loops
 from .config_tree import FOLDER_DATASET, dicts, folder_datasets
@@ -48,7 +49,12 @@ from .stored_config import recipe_choices
 from .stored_plan import plan_meta, write_plan
 
 # mmengine's warnings that a user can do nothing about. The log file keeps them.
-_IDLE_WARNINGS = ('will be deprecated in future', 'is not defined in message_hub', 'Advance dataloader')
+_IDLE_WARNINGS = (
+    'will be deprecated in future',
+    'is not defined in message_hub',
+    'Advance dataloader',
+    'is skipped since its requires_grad=False',
+)
 
 
 @RUNNERS.register_module()
@@ -204,7 +210,7 @@ class RegionletsRunner(Runner):
         for hook in (FeatureCacheHook(), FiniteLossHook(), SharedBuffersHook(), report, interrupts):
             self.register_hook(hook)
         with self._running():
-            with interrupts.listening():
+            with interrupts.listening(), keeping_freed_memory():
                 model = super().train()
             validated = any(row.get('metrics') and row['step'] == self.iter for row in report.rows)
             if self._resume and self.val_loop is not None and not on_main(lambda: validated):

@@ -22,15 +22,22 @@ MKL_IS_SLOW = (
 )
 
 
-def _avoids_mkl(a: Tensor, b: Tensor) -> bool:
-    plain = a.dtype == b.dtype == torch.float32 and backend(a) == 'cpu' and not torch.is_autocast_enabled('cpu')
-    return MKL_IS_SLOW and plain and is_eager(a) and bool(torch.backends.mkldnn.enabled and a.numel() and b.numel())
+def avoids_mkl(x: Tensor) -> bool:
+    """Whether products of ``x`` are faster outside MKL, and may be moved there."""
+    plain = x.dtype in (torch.float32, torch.bfloat16) and backend(x) == 'cpu' and is_eager(x)
+    return MKL_IS_SLOW and plain and bool(torch.backends.mkldnn.enabled and x.numel())
+
+
+def _moves(a: Tensor, b: Tensor) -> bool:
+    """PyTorch itself sends plain products in bf16 to oneDNN."""
+    in_float32 = a.dtype == b.dtype == torch.float32 and not torch.is_autocast_enabled('cpu')
+    return in_float32 and avoids_mkl(a) and bool(b.numel())
 
 
 def product(a: Tensor, b: Tensor) -> Tensor:
     """``a @ b`` for matrices."""
     learning = torch.is_grad_enabled() and (a.requires_grad or b.requires_grad)  # oneDNN's call has no gradient.
-    if learning or not _avoids_mkl(a, b) or a.shape[1] != len(b):
+    if learning or not _moves(a, b) or a.shape[1] != len(b):
         return a @ b
     if not a.is_contiguous() and a.numel() > b.numel():  # oneDNN copies a transposed first factor.
         return product(b.T.contiguous(), a.T).T.contiguous()
@@ -40,16 +47,17 @@ def product(a: Tensor, b: Tensor) -> Tensor:
 
 def batched_product(a: Tensor, b: Tensor, out: Tensor, add: bool = False) -> Tensor:
     """Write or ``add`` ``a @ b`` to ``out``. All are stacks of matrices."""
-    if _avoids_mkl(a, b) and (own := kernels('products', a)).fits(a, b, out):  # oneDNN has no call for a stack.
+    if _moves(a, b) and (own := kernels('products', a)).fits(a, b, out):  # oneDNN has no call for a stack.
         return own.multiply(a, b, out, add)
     return out.baddbmm_(a, b, beta=int(add))
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """``F.linear``."""
-    if x.ndim != 2 or not _avoids_mkl(x, weight):
+    if x.ndim < 2 or not _moves(x, weight):
         return F.linear(x, weight, bias)
-    return _Linear.apply(x, weight, bias)
+    out = _Linear.apply(x.flatten(0, -2), weight, bias)
+    return out if x.ndim == 2 else out.unflatten(0, x.shape[:-1])
 
 
 class _Linear(torch.autograd.Function):

@@ -1,9 +1,13 @@
+from unittest import mock
+
 import pytest
 import torch
+import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
+from torch.testing import assert_close
 
-from mmdet_regionlets.ops import products
+from mmdet_regionlets.ops import attention, products
 
 SIDES = st.integers(0, 70)
 
@@ -52,3 +56,15 @@ def test_linear_equals_pytorchs_in_values_and_gradients(rows, inner, columns, bi
 def test_linear_refuses_a_weight_that_does_not_fit():
     with pytest.raises(RuntimeError, match='shapes cannot be multiplied'):
         products.linear(torch.ones(3, 8), torch.ones(4, 6), None)
+
+
+@given(st.integers(1, 2), st.integers(1, 40), st.integers(1, 3), st.sampled_from([torch.float32, torch.bfloat16]))
+def test_attention_equals_pytorchs_in_float64(images, tokens, heads, dtype):
+    parts = torch.randn(images, tokens, 3, heads, 8).to(dtype).unbind(2)
+    expected = F.scaled_dot_product_attention(*(each.double().transpose(1, 2) for each in parts)).transpose(1, 2)
+    with (
+        mock.patch.object(attention, '_QUERIES_AT_ONCE', 16),
+        mock.patch.object(attention, 'avoids_mkl', lambda _: True),
+    ):
+        found = attention.attend(*parts)
+    assert_close(found.double(), expected, rtol=0, atol=1e-5 if dtype == torch.float32 else 0.05)
