@@ -25,6 +25,9 @@ Models:
         Metrics:
           mAP50: 75.9
           mAP70: 44.3
+  - Name: regionlets-dino-small_voc07
+    In Collection: recipes
+    Config: configs/recipes/regionlets-dino-small_voc07.py
   - Name: regionlets-dino-base
     In Collection: recipes
     Config: configs/recipes/regionlets-dino-base.py
@@ -42,12 +45,6 @@ Models:
         Metrics:
           mAP50: 92.0
           mAP70: 78.9
-  - Name: regionlets-medium
-    In Collection: recipes
-    Config: configs/recipes/regionlets-medium.py
-  - Name: regionlets-large
-    In Collection: recipes
-    Config: configs/recipes/regionlets-large.py
   - Name: roialign-small
     In Collection: recipes
     Config: configs/recipes/roialign-small.py

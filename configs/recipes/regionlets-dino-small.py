@@ -3,16 +3,18 @@ _base_ = 'regionlets-small.py'
 
 recipe = dict(
     image_size_range=(512, 640),
-    length=2.25,
-    rate=1e-3,
+    length=2.0,
+    rate=2.1e-3,
     limits=dict(
         train_cfg=dict(
-            rpn_proposal=dict(nms_pre=300, max_per_img=100), rcnn=dict(sampler=dict(num=64, pos_fraction=0.5))
+            rpn=None,
+            rpn_proposal=dict(nms_pre=300, max_per_img=48),
+            rcnn=dict(sampler=dict(num=48, pos_fraction=0.625)),
         ),
-        test_cfg=dict(rpn=dict(nms_pre=500, max_per_img=150)),
+        test_cfg=dict(rpn=dict(nms_pre=600, max_per_img=100)),
     ),
 )
-feature_cache = dict(views='auto')
+feature_cache = dict(views='auto', by_size=True)
 
 model = dict(
     data_preprocessor=dict(pad_size_divisor=16),
@@ -23,7 +25,7 @@ model = dict(
             type='TimmTrunk',
             name='resnet18.tv_in1k',
             revision='bbd144b3e5565108aad885f145491d11bc6ce807',
-            out_indices=(1, 2),
+            out_indices=(2,),
         ),
         coarse=dict(
             type='TimmTrunk',
@@ -34,20 +36,44 @@ model = dict(
             norm=True,
         ),
     ),
-    neck=dict(_delete_=True, type='TrunkPyramid', fine_channels=[64, 128], coarse_channels=[384] * 3, dropout=0.1),
-    rpn_head=dict(type='FirstMapsRPNHead', loss_cls=dict(loss_weight=2.0), loss_bbox=dict(loss_weight=2.0)),
+    neck=dict(
+        _delete_=True,
+        type='TrunkPyramid',
+        fine_channels=[128],
+        coarse_channels=[384] * 3,
+        dropout=0.15,
+        standardise=True,
+    ),
+    rpn_head=dict(_delete_=True, type='DenseRPNHead', in_channels=128, strides=[8, 16, 32, 64], offsets=[4, 8, 8, 8]),
     roi_head=dict(
-        type='ProbedRoIHead',
+        type='EdgeRoIHead',
+        in_channels=128,
         probe_channels=384,
         probe_stride=16,
-        proposal_power=2.0,
         bbox_roi_extractor=dict(
-            featmap_strides=[8, 16], regions=5, density=2, descriptor=3, box_scale=1.5, finest_scale=80
+            out_channels=64,
+            featmap_strides=[8, 16],
+            finest_scale=80,
+            box_scale=1.5,
+            regions=5,
+            density=2,
+            descriptor=3,
+            hidden_channels=128,
         ),
-        bbox_head=dict(roi_feat_size=5, trunk=dict(type='FCTrunk', out_channels=512, dropout=0.2)),
+        bbox_head=dict(
+            _delete_=True,
+            type='TrunkBBoxHead',
+            num_classes=20,
+            in_channels=64,
+            roi_feat_size=5,
+            with_reg=False,
+            trunk=dict(type='FCTrunk', out_channels=384, dropout=0.15),
+        ),
     ),
     train_cfg=dict(
-        recipe['limits']['train_cfg'], rpn=dict(assigner=dict(pos_iou_thr=0.5, neg_iou_thr=0.4, min_pos_iou=0.1))
+        rpn=None,
+        rpn_proposal=recipe['limits']['train_cfg']['rpn_proposal'],
+        rcnn=dict(recipe['limits']['train_cfg']['rcnn'], assigner=dict(pos_iou_thr=0.4, neg_iou_thr=0.4)),
     ),
     test_cfg=dict(rpn=recipe['limits']['test_cfg']['rpn'], rcnn=dict(score_thr=0.001)),
 )
@@ -64,4 +90,12 @@ train_dataloader = dict(
         ]
     )
 )
-optim_wrapper = dict(type='auto', optimizer=dict(weight_decay=0.5))
+optim_wrapper = dict(
+    type='auto',
+    optimizer=dict(_delete_=True, type='MuonAdamW', lr='auto', weight_decay=0.1),
+    paramwise_cfg=dict(custom_keys=dict(fc_cls=dict(muon=False), probe=dict(muon=False, lr_mult=0.4))),
+)
+param_scheduler = [
+    dict(type='LinearLR', start_factor=0.03, by_epoch=False, end=30),
+    dict(type='PolyLR', by_epoch=False),
+]

@@ -25,8 +25,8 @@ class View(NamedTuple):
     seed: int
     digest: str
     """Of the pixels that the pipeline gave."""
-    area: int
-    """The number of those pixels."""
+    shape: tuple[int, ...]
+    """Their height and width."""
     pickled_sample: bytes
     """The labels, as the pipeline moved them. Bytes cross between processes without holding a file open."""
 
@@ -70,7 +70,7 @@ def draw(dataset: Any, image: int, seed: int) -> tuple[View, Tensor]:
     digest = hashlib.sha256(f'{pixels.dtype} {tuple(pixels.shape)}'.encode())
     digest.update(tensor_bytes(pixels))
     _ArrayPickler(sample := io.BytesIO()).dump(packed['data_samples'])
-    return View(image, seed, digest.hexdigest(), pixels[0].numel(), sample.getvalue()), pixels
+    return View(image, seed, digest.hexdigest(), tuple(pixels.shape[1:]), sample.getvalue()), pixels
 
 
 class Views:

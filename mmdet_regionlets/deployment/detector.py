@@ -9,11 +9,13 @@ from torch import Tensor, nn
 
 from ..detection import two_stage
 from ..detection.box_stage import BoxTesting
+from ..detection.edge_stage import EdgeTesting
 from ..detection.structures import Frames
 from ..errors import UserError
 from ..models import FixedShapeFasterRCNN
 from ..models.detectors.networks import networks_of, replace_roi_align
-from ..models.detectors.rules import Unserved, testing_rules
+from ..models.detectors.part_rules import Unserved
+from ..models.detectors.rules import testing_rules
 from .pooling import OnnxPooling
 
 
@@ -30,7 +32,7 @@ class ExportedDetector(nn.Module):
             self.rules = testing_rules(detector)
         except Unserved as part:
             raise UserError(f'export takes what FixedShapeFasterRCNN serves, and not {part}') from part
-        assert isinstance(self.rules.boxes, BoxTesting)
+        assert isinstance(self.rules.boxes, BoxTesting | EdgeTesting)
         if (suppression := self.rules.boxes.suppression).decay:
             raise UserError(
                 'ONNX has plain NMS alone; pass --cfg-options model.test_cfg.rcnn.nms._delete_=True '

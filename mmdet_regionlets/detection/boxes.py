@@ -42,6 +42,16 @@ def ious(objects: Tensor, candidates: Tensor) -> Tensor:
     return shared.div_(unions.clamp_(min=_LEAST_AREA))
 
 
+def generalised_ious(first: Tensor, second: Tensor) -> Tensor:
+    """For pairs of ``(..., 4)`` boxes: their IoU, less the share of the box around both that neither covers."""
+    (start, end), (other_start, other_end) = first.chunk(2, -1), second.chunk(2, -1)
+    common = (end.minimum(other_end) - start.maximum(other_start)).clamp(min=0)
+    shared = common[..., 0] * common[..., 1]
+    union = (areas(first) + areas(second) - shared).clamp(min=_LEAST_AREA)
+    around = areas(torch.cat([start.minimum(other_start), end.maximum(other_end)], -1)).clamp(min=_LEAST_AREA)
+    return shared / union - (around - union) / around
+
+
 def covered_shares(regions: Tensor, candidates: Tensor) -> Tensor:
     """``(B, N)``: the largest share of each candidate that lies in one of the ``(B, G, 4)`` regions."""
     return intersections(regions, candidates).amax(1) / areas(candidates).clamp(min=_LEAST_AREA)

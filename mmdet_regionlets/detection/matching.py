@@ -8,7 +8,7 @@ from torch import Tensor
 from .boxes import covered_shares, ious
 from .structures import Truth
 
-_OBJECTS_AT_ONCE = 64  # Bounds the memory of the overlaps, however many objects an image has.
+OBJECTS_AT_ONCE = 64  # Bounds the memory of the overlaps, however many objects an image has.
 
 
 class Matches(NamedTuple):
@@ -36,7 +36,7 @@ class Matcher(NamedTuple):
         if self.crowd_share is not None and truth.crowds.shape[1]:
             usable = valid & ~(covered_shares(truth.crowds, candidates) > self.crowd_share)
         best, objects, claims = self._nearest(candidates, usable, truth, 0)
-        for first in range(_OBJECTS_AT_ONCE, truth.boxes.shape[1], _OBJECTS_AT_ONCE):
+        for first in range(OBJECTS_AT_ONCE, truth.boxes.shape[1], OBJECTS_AT_ONCE):
             overlaps, nearest, later_claims = self._nearest(candidates, usable, truth, first)
             objects, best = torch.where(overlaps > best, nearest, objects), torch.maximum(overlaps, best)
             claims = torch.maximum(claims, later_claims)
@@ -48,7 +48,7 @@ class Matcher(NamedTuple):
     def _nearest(self, candidates: Tensor, usable: Tensor, truth: Truth, first: int) -> tuple[Tensor, Tensor, Tensor]:
         """Among some objects from ``first`` on: each candidate's best overlap, that object, and the last object that
         claims the candidate, or -1. Padding overlaps nothing, and loses ties because it comes last."""
-        part = slice(first, first + _OBJECTS_AT_ONCE)
+        part = slice(first, first + OBJECTS_AT_ONCE)
         overlaps = ious(truth.boxes[:, part], candidates).masked_fill_(~usable[:, None], -1)
         best, nearest = overlaps.max(1)
         if self.claim_iou is None:

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
 
@@ -36,6 +37,11 @@ class Proposals(NamedTuple):
 
     def valid(self) -> Tensor:
         return self.scores >= 0
+
+    def as_detections(self, frames: Frames) -> 'Detections':
+        """As detections of one class."""
+        boxes = self.boxes * frames.to_original.repeat(1, 2)[:, None]
+        return Detections(boxes, self.scores, torch.zeros_like(self.scores, dtype=torch.int64))
 
 
 class Detections(NamedTuple):

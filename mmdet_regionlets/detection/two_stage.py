@@ -1,13 +1,15 @@
 """Faster R-CNN's two passes, its losses and its detections, around networks that the caller supplies."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from .box_stage import BoxTesting, BoxTraining, as_rois
 from .boxes import Coder, pick
+from .dense_rpn import DenseRpn
+from .edge_stage import EdgeNetworks, EdgeTesting, EdgeTraining
 from .rpn import Rpn, ScoredAnchors
 from .structures import Detections, Frames, Proposals, Truth
 
@@ -26,27 +28,37 @@ class Networks(NamedTuple):
     step, so with this the backward pass leaves out the rest of each map."""
     move_rois: Callable[[Maps, Tensor], Tensor] | None = None
     """For a head of two passes, the ``(R, 4)`` deltas of the first."""
+    edges: Callable[[Maps], EdgeNetworks] | None = None
+    """For a head that moves edges, in place of `score_rois`."""
 
 
 class Rules(NamedTuple):
     """Every setting of one pass. With no ``rpn`` the caller brings proposals; with no ``boxes`` it gets them."""
 
-    rpn: Rpn | None
-    boxes: BoxTraining | BoxTesting | None
+    rpn: Rpn | DenseRpn | None
+    boxes: BoxTraining | BoxTesting | EdgeTraining | EdgeTesting | None
 
 
 def losses(
     networks: Networks, rules: Rules, maps: Maps, frames: Frames, truth: Truth, proposals: Proposals | None = None
 ) -> dict[str, Tensor]:
-    """The scalars that MMDetection's ``FasterRCNN.loss`` gives, under the same names."""
+    """With anchors and a stock box head, the scalars of MMDetection's ``FasterRCNN.loss``, under the same names."""
     found: dict[str, Tensor] = {}
-    if rules.rpn is not None:
+    if isinstance(rules.rpn, DenseRpn):
+        assert networks.score_anchors is not None
+        cells = rules.rpn.scored(*networks.score_anchors(maps), frames)
+        found.update(rules.rpn.training.losses(cells, frames, truth))
+        proposals = None if rules.boxes is None else rules.rpn.propose(cells, frames)
+    elif rules.rpn is not None:
         assert networks.score_anchors is not None
         with torch.set_grad_enabled(torch.is_grad_enabled() and networks.score_cells is None):
             anchors = rules.rpn.scored(*networks.score_anchors(maps), frames)
         found.update(_rpn_losses(networks, rules.rpn, maps, anchors, frames, truth))
         proposals = None if rules.boxes is None else rules.rpn.propose(anchors, frames)
-    if rules.boxes is not None:
+    if isinstance(rules.boxes, EdgeTraining):
+        assert proposals is not None and networks.edges is not None
+        found.update(rules.boxes.losses(networks.edges(maps), proposals, truth))
+    elif rules.boxes is not None:
         assert proposals is not None and isinstance(rules.boxes, BoxTraining)
         found.update(_box_losses(networks, rules.boxes, maps, proposals, truth))
     return found
@@ -57,10 +69,13 @@ def detect(
 ) -> Detections:
     if proposals is None:
         assert rules.rpn is not None and networks.score_anchors is not None
-        proposals = rules.rpn.propose(rules.rpn.scored(*networks.score_anchors(maps), frames), frames)
+        scored: Any = rules.rpn.scored(*networks.score_anchors(maps), frames)
+        proposals = rules.rpn.propose(scored, frames)
     if rules.boxes is None:
-        boxes = proposals.boxes * frames.to_original.repeat(1, 2)[:, None]
-        return Detections(boxes, proposals.scores, torch.zeros_like(proposals.scores, dtype=torch.int64))
+        return proposals.as_detections(frames)
+    if isinstance(rules.boxes, EdgeTesting):
+        assert networks.edges is not None
+        return rules.boxes.detect(networks.edges(maps), proposals, frames)
     assert isinstance(rules.boxes, BoxTesting)
     proposals = _moved(networks, rules.boxes.coder, maps, proposals)
     return rules.boxes.detect(*_score(networks, maps, proposals.boxes, proposals.valid()), proposals, frames)

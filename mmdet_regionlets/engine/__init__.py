@@ -9,4 +9,5 @@ from ..compat import proposal_precision as proposal_precision
 from ..compat import ssd_head as ssd_head
 from ..datasets import folder as folder
 from ..evaluation import voc_metric as voc_metric
+from . import muon as muon
 from .runner import RegionletsRunner as RegionletsRunner

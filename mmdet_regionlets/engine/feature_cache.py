@@ -5,7 +5,8 @@ images through the pipeline again, with the same seeds, and keeps the labels of 
 """
 
 import hashlib
-import os
+import math
+import random
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -20,8 +21,11 @@ from torch.utils.data import DataLoader
 from ..datasets.feature_store import Features, FeatureStore
 from ..datasets.views import View, Views, draw
 from ..errors import UserError, suggestion
+from ..paths import cache_folder
 from .frozen_trunk import FrozenTrunk
 from .hooks.progress import progress_bar
+
+_BATCHES_SORTED = 32  # At a time. More would pad less, and repeat the same batches in every epoch.
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,7 @@ class CacheSettings:
     folder: str | None = None
     max_gb: float = 20
     on_gpu: bool = False
+    by_size: bool = False
 
     @classmethod
     def of(cls, value: Any) -> 'CacheSettings | None':
@@ -49,14 +54,14 @@ class CacheSettings:
             ('folder', isinstance(settings.folder, str | None), 'a path'),
             ('max_gb', type(settings.max_gb) in (int, float) and settings.max_gb >= 0, 'a number from 0'),
             ('on_gpu', isinstance(settings.on_gpu, bool), 'True or False'),
+            ('by_size', isinstance(settings.by_size, bool), 'True or False'),
         ):
             if not holds:
                 raise UserError(f'feature_cache.{name} must be {kind}, not {value[name]!r}')
         return settings
 
     def open_store(self) -> FeatureStore:
-        default = Path(os.environ.get('XDG_CACHE_HOME') or '~/.cache', 'mmdet-regionlets', 'features')
-        return FeatureStore(Path(self.folder or default).expanduser(), self.max_gb * 1e9)
+        return FeatureStore(Path(self.folder or cache_folder('features')).expanduser(), self.max_gb * 1e9)
 
 
 class Source(NamedTuple):
@@ -101,9 +106,9 @@ class FeatureCache:
                 for views in loader:
                     self.views[role].append(views)
                     for view in views:
-                        bytes_per_pixel = bytes_per_pixel or self._measure(role, view) / view.area
+                        bytes_per_pixel = bytes_per_pixel or self._measure(role, view) / math.prod(view.shape)
                         if (key := self._key(view)) not in sizes:
-                            sizes[key] = bytes_per_pixel * view.area
+                            sizes[key] = bytes_per_pixel * math.prod(view.shape)
                             total += sizes[key]
                     if total > self.store.max_bytes:
                         raise TooLarge
@@ -137,12 +142,28 @@ class FeatureCache:
         self.store.write(self._key(views[number]), features)
         return features
 
+    def _number(self, role: str, image: int, epoch: int) -> int:
+        """An image has its next view in each epoch."""
+        return (epoch + image) % len(self.views[role][image])
+
+    def batches_by_size(self, size: int, epoch: int, seed: int) -> list[list[int]]:
+        """The training images of one epoch in a random order, with views of like shapes in a batch."""
+        chance, batches = random.Random(f'{seed} {epoch}'), []
+        shapes = [views[self._number('train', image, epoch)].shape for image, views in enumerate(self.views['train'])]
+        images = chance.sample(range(len(shapes)), len(shapes))
+        for start in range(0, len(images), size * _BATCHES_SORTED):
+            some = images[start : start + size * _BATCHES_SORTED]
+            some.sort(key=lambda image: (shapes[image][0] > shapes[image][1], math.prod(shapes[image])))
+            batches += [some[first : first + size] for first in range(0, len(some), size)]
+        chance.shuffle(batches)
+        return batches
+
     def batch(self, role: str, images: Sequence[int], epoch: int = 0, training: bool = False) -> dict[str, Any]:
-        """What the preprocessor would give, with maps as the ``inputs``. An image has its next view in each epoch."""
+        """What the preprocessor would give, with maps as the ``inputs``."""
         features, samples = [], []
         for image in images:
             views = self.views[role][image]
-            number = (epoch + image) % len(views)
+            number = self._number(role, image, epoch)
             features.append(self.store.read(self._key(views[number])) or self._compute(role, image, number))
             samples.append(views[number].sample())
         largest = tuple(map(max, zip(*(each.input_shape for each in features), strict=True)))

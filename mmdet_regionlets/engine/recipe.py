@@ -9,7 +9,7 @@ from mmengine.config import Config
 
 from ..annotations import Record, class_key
 from ..errors import UserError
-from .config_tree import dicts
+from .config_tree import UNSET, dicts, lookup
 from .limits import apply_limits
 from .mirror_classes import mirror_classes
 
@@ -20,7 +20,7 @@ _SMALL_OBJECT = 24  # Pixels that small objects should have in the network's inp
 _CLASS_VOICE = 10  # Objects that a class needs for its size to count on its own.
 _VIEWS = 900  # Those that a run caches in all, at a long side of 512.
 _MOST_VIEWS = 24  # Of one image.
-_ONE_VIEW_ABOVE = 2000  # Images at that size. Two views of more would pass the cache's default bound.
+_ONE_VIEW_ABOVE = 4700  # Images at that size. Two views of more would pass the cache's default bound.
 
 
 def _shapes(records: Sequence[Record]) -> tuple[np.ndarray, np.ndarray, float]:
@@ -69,7 +69,8 @@ def fit_recipe(cfg: Config, records: Sequence[Record], processes: int) -> None:
     if cfg.recipe.image_size == AUTO:
         cfg.recipe.image_size = image_side(records, *cfg.recipe.image_size_range)
     side = cfg.recipe.image_size
-    apply_shapes(cfg, side, anchor_shapes(records, side, cfg.model.rpn_head.anchor_generator.strides))
+    strides = lookup(cfg, 'model.rpn_head.anchor_generator.strides')
+    apply_shapes(cfg, side, {} if strides == UNSET else anchor_shapes(records, side, strides))
     _fit_limits(cfg, records)
     _fit_flips(cfg, records)
     _fit_views(cfg, len(records))

@@ -160,7 +160,8 @@ def recipe_choices(text: str | None) -> tuple[int, dict[str, list[float]]] | Non
     """The image size and the anchors' shapes in a stored config, if it is a recipe's."""
     try:
         settings = parse_config(text or '')
-        anchors = settings['model']['rpn_head']['anchor_generator']
-        return int(settings['recipe']['image_size']), {key: [*map(float, anchors[key])] for key in ('scales', 'ratios')}
+        anchors = settings['model']['rpn_head'].get('anchor_generator')
+        shapes = {key: [*map(float, anchors[key])] for key in ('scales', 'ratios')} if anchors else {}
+        return int(settings['recipe']['image_size']), shapes
     except (KeyError, *UNREADABLE):
         return None

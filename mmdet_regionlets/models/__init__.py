@@ -7,6 +7,7 @@ from .bbox_heads.decoupled import DecoupledBBoxHead
 from .bbox_heads.multi_kernel import MultiKernelBBoxHead
 from .bbox_heads.trunk_head import TrunkBBoxHead
 from .bbox_heads.trunks import FCTrunk, ResNetStageTrunk
+from .dense_heads.dense_rpn import DenseRPNHead
 from .dense_heads.first_maps_rpn import FirstMapsRPNHead
 from .dense_heads.last_map_rpn import LastMapRPNHead
 from .detectors.fixed_shape import FixedShapeFasterRCNN
@@ -19,6 +20,7 @@ from .roi_extractors.gaussian import GaussianBankRoIExtractor, GaussianRoIExtrac
 from .roi_extractors.regionlet import RegionletRoIExtractor
 from .roi_extractors.roi_align import RoIAlignExtractor
 from .roi_heads.decoupled import DecoupledRoIHead
+from .roi_heads.edge import EdgeRoIHead
 from .roi_heads.probed import ProbedRoIHead
 from .roi_heads.two_pass import TwoPassRoIHead
 from .task_modules.fitted_anchors import FittedAnchorGenerator
@@ -29,7 +31,9 @@ __all__ = [
     'DecoupledRoIHead',
     'DeformableConv',
     'DeformableRoIExtractor',
+    'DenseRPNHead',
     'DilatedStageNeck',
+    'EdgeRoIHead',
     'FCTrunk',
     'FirstMapsRPNHead',
     'FittedAnchorGenerator',

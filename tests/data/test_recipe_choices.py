@@ -107,7 +107,7 @@ def crowd_of(objects, crowds=0):
     return [Record('', '', boxes[:1], (640, 640)), Record('', '', boxes, (640, 640))]
 
 
-RECIPES = ['regionlets-demo', 'regionlets-small', 'regionlets-medium', 'regionlets-large', 'two-pass-small']
+RECIPES = ['regionlets-demo', 'regionlets-small', 'two-pass-small']
 
 
 @given(st.sampled_from(RECIPES), st.sampled_from([1, 33, 100, 301, 779, 3000]))

@@ -1,6 +1,7 @@
 """Small detectors, each as a `FixedShapeFasterRCNN` and as a stock `FasterRCNN` with the same weights, and batches."""
 
 import copy
+import re
 
 import torch
 from mmdet.models.task_modules import RandomSampler
@@ -8,11 +9,12 @@ from mmdet.structures import DetDataSample
 from mmengine.config import Config
 from mmengine.structures import InstanceData
 
-from mmdet_regionlets.detection import sampling
+from mmdet_regionlets.detection import edge_stage, sampling
 
 from ..support import build, shake, without_pretrained, zoo_config
 
 CLASSES = 3
+_OUTPUTS = re.compile(r'(_reg|_cls|last|rpn_head\.layers\.\d)$')
 _NARROW = dict(depth=18, stem_channels=8, base_channels=8)
 _FEWER = {
     'train_cfg.rpn_proposal': dict(nms_pre=150, max_per_img=60),
@@ -39,6 +41,16 @@ _DC5 = {
     'roi_head.bbox_head': dict(in_channels=8, trunk=dict(type='FCTrunk', out_channels=16)),
 }
 _BANK = dict(type='GaussianBankRoIExtractor', out_channels=8, featmap_strides=[16], hidden_channels=8)
+_DENSE = {
+    'rpn_head': dict(_delete_=True, type='DenseRPNHead', in_channels=8, strides=[4, 8, 16, 32]),
+    'train_cfg.rpn': None,
+}
+_EDGES = {
+    'roi_head': dict(
+        type='EdgeRoIHead', in_channels=8, probe_channels=8, probe_stride=64, edge_channels=4, edge_size=6
+    ),
+    'roi_head.bbox_head.with_reg': False,
+}
 _FPN_CONFIG, _DC5_CONFIG = 'stock', 'faster-rcnn_r101-dc5_60k_voc0712'
 
 KINDS = {
@@ -74,6 +86,8 @@ KINDS = {
             'roi_head.first_channels': 8,
         },
     ),
+    'dense proposals': (_FPN_CONFIG, _STOCK_FPN, _DENSE),
+    'dense proposals, edges': (_FPN_CONFIG, _STOCK_FPN, {**_DENSE, **_EDGES}),
     'decoupled, biased loss': (
         _DC5_CONFIG,
         _DC5,
@@ -102,7 +116,7 @@ def detector(kind, more=None):
     """Its weights keep the signal's size, so that scores lie further apart than float32 rounds."""
     model = build(**config_of(kind, more))
     for name, layer in model.named_modules():
-        if isinstance(layer, torch.nn.Conv2d | torch.nn.Linear) and not name.endswith(('_reg', '_cls', 'last')):
+        if isinstance(layer, torch.nn.Conv2d | torch.nn.Linear) and not _OUTPUTS.search(name):
             torch.nn.init.kaiming_normal_(layer.weight, nonlinearity='linear')
     return shake(model).train()
 
@@ -137,6 +151,7 @@ def sample_in_order(monkeypatch):
     monkeypatch.setattr(RandomSampler, 'random_choice', lambda self, gallery, num: gallery[:num])
     monkeypatch.setattr(torch, 'randperm', torch.arange)
     descending = lambda like: torch.linspace(0.9, 0.1, like.shape[1], device=like.device).expand(like.shape)  # noqa: E731
+    monkeypatch.setattr(edge_stage, '_SHAKE', 0)
     monkeypatch.setattr(sampling, 'lots', descending)
 
 

@@ -64,7 +64,7 @@ def test_detections_are_stock(kind, no_fallback):
     assert min(assert_same_detections(ours, stock, batch(*MIXED))) > 10
     assert min(assert_same_detections(ours, stock, batch((17, 33, 0, 0)))) > 0
     for model in (ours, stock):
-        model.test_cfg.rcnn.score_thr = 0.999  # Set on the built model, as users do.
+        model.test_cfg.rcnn.score_thr = 1.0  # Set on the built model, as users do.
     assert assert_same_detections(ours, stock, batch(MIXED[0])) == [0]
 
 

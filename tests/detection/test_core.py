@@ -142,7 +142,7 @@ def test_both_passes_run_on_meta_with_as_many_operators_for_any_batch(kind):
     assert counts[0] == counts[1]
 
 
-@pytest.mark.parametrize('kind', ['regionlets, soft-nms', 'stock fpn'])
+@pytest.mark.parametrize('kind', ['regionlets, soft-nms', 'stock fpn', 'dense proposals, edges'])
 def test_both_passes_compile_whole(kind, monkeypatch):
     sample_in_order(monkeypatch)
     model = detector(kind)

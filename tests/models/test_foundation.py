@@ -1,5 +1,7 @@
 """timm trunks, the pyramid on them, and the probe. Every timm model here is tiny and untrained."""
 
+import copy
+
 import huggingface_hub.constants
 import pytest
 import timm
@@ -12,6 +14,8 @@ from torch.testing import assert_close
 
 from mmdet_regionlets import UserError
 from mmdet_regionlets.models import TimmTrunk, TrunkPyramid, TwoPassRoIHead
+from mmdet_regionlets.models.layers.standardise import Standardise
+from mmdet_regionlets.runtime.fusion import accelerate
 
 from ..support import build, shake, zoo_config
 
@@ -109,8 +113,50 @@ def test_the_pyramid_covers_the_image_and_only_its_finest_level_reads_the_fine_m
 
 
 def test_the_probe_adds_a_linear_map_of_the_boxes_mean():
-    head = shake(build(**zoo_config('regionlets-dino-small').model.roi_head)).eval()
+    settings = zoo_config('regionlets-small').model.roi_head
+    settings.update(type='ProbedRoIHead', probe_channels=384, probe_stride=16)
+    settings.bbox_roi_extractor.featmap_strides = [8, 16]
+    head = shake(build(**settings)).eval()
     maps = (torch.randn(1, 128, 12, 16), torch.randn(1, 128, 6, 8), torch.randn(1, 384, 6, 8))
     rois = torch.tensor([[0.0, 16, 32, 96, 64]])  # Whole cells: rows 2 and 3, and columns 1 to 5.
     added = head._bbox_forward(maps, rois)['cls_score'] - TwoPassRoIHead._bbox_forward(head, maps, rois)['cls_score']
     assert_close(added, F.linear(maps[2][:, :, 2:4, 1:6].mean((2, 3)), head.bbox_head.probe.weight), atol=1e-5, rtol=0)
+
+
+@given(batches=st.sampled_from([1, 2, 64, 70]), seed=st.integers(0, 99))
+def test_the_statistics_are_those_of_the_first_batches_together(batches, seed):
+    torch.manual_seed(seed)
+    maps = torch.randn(batches, 2, 3, 8, 8) * torch.tensor([1, 50, 2]).view(3, 1, 1) + torch.randn(batches, 1, 3, 1, 1)
+    layer = Standardise(3)
+    for batch in maps:
+        layer.observe(batch)
+    variance, mean = torch.var_mean(maps[:64, ..., ::4, ::4], (0, 1, 3, 4), correction=0)
+    assert_close(layer(maps[0]), F.batch_norm(maps[0], mean, variance), atol=1e-3, rtol=1e-3)
+
+
+def test_a_channel_that_is_dead_at_first_does_not_explode():
+    layer, maps = Standardise(3), torch.randn(2, 3, 32, 32)
+    layer.observe(maps * torch.tensor([0, 1, 1]).view(3, 1, 1))
+    assert layer(maps)[:, 0].std() < 15
+
+
+def test_a_standardising_pyramid_learns_the_statistics_in_training_alone_and_hides_nothing_from_the_probe():
+    neck = TrunkPyramid([3], [6, 7], out_channels=8, dropout=0.5, standardise=True)
+    maps = [9 + 5 * torch.randn(4, width, 32 * k, 32 * k) for width, k in ((3, 2), (6, 1), (7, 1))]
+    assert torch.equal(neck.eval()(maps)[-1], maps[-1])
+    last = neck.train()(maps)[-1]
+    assert_close(last, (maps[-1] - 9) / 5, atol=0.7, rtol=0)
+    assert torch.equal(neck.eval()(maps)[-1], last)
+
+
+@pytest.mark.parametrize(('name', 'fused'), [(VIT, 'FusedAttention'), (RESNET, 'FusedTimmBlock')])
+def test_the_faster_forms_give_timms_maps_and_gradients(name, fused):
+    plain = shake(TimmTrunk(name, (2,), learning=True))
+    fast, images = accelerate(copy.deepcopy(plain)), torch.rand(2, 3, 48, 80)
+    assert fused in {type(each).__name__ for each in fast.modules()}
+    with torch.no_grad():
+        assert_close(fast(images), plain(images), atol=1e-4, rtol=1e-4)
+    gradients = [
+        torch.autograd.grad(each(images)[0].square().mean(), next(each.parameters())) for each in (fast, plain)
+    ]
+    assert_close(*gradients, atol=1e-4, rtol=1e-3)

@@ -257,3 +257,23 @@ def test_two_processes_fill_one_cache_that_one_process_then_reads(shapes, comput
     monkeypatch.setattr('mmengine.device.utils.DEVICE', 'cpu')
     train(shapes, 1, {'load_from': 'two/iter_2.pth'}, validate=True)
     assert not computed
+
+
+def test_by_size_each_epoch_shows_every_image_once_with_less_padding_and_resumes(shapes):
+    def batches():
+        found = [[(each.img_path, each.img_shape) for each in batch['data_samples']] for batch in SEEN]
+        SEEN.clear()
+        return found
+
+    def padded(found):
+        return sum(len(batch) * max(shape for _, shape in batch)[0] ** 2 for batch in found)
+
+    resize = dict(type='RandomResize', scale=(96, 96), ratio_range=(0.5, 1.5), keep_ratio=True)
+    more = {'train_dataloader.dataset.pipeline': [*LOAD, resize, PACK], 'train_dataloader.batch_size': 2}
+    more |= {'default_hooks.checkpoint.interval': 2, 'default_hooks.checkpoint.max_keep_ckpts': 9}
+    _, plain = train(shapes, 6, more), batches()
+    run, by_size = train(shapes, 6, more := {**more, 'feature_cache.by_size': True}), batches()
+    assert sorted(sum(by_size, [])) == sorted(sum(plain, [])) and padded(by_size) < padded(plain)
+    assert len({path for batch in by_size[:3] for path, _ in batch}) == 6
+    train(shapes, 6, more, resume=run.work_dir / 'iter_2.pth', work_dir='again')
+    assert batches() == by_size[2:]

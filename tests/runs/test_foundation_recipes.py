@@ -30,7 +30,7 @@ model = dict(
         fine=dict(name='test_resnet', pretrained=False),
         coarse=dict(name='test_vit', pretrained=False, out_indices=(0, 1), options=dict(patch_size=14)),
     ),
-    neck=dict(fine_channels=[32, 48], coarse_channels=[64, 64]),
+    neck=dict(fine_channels=[48], coarse_channels=[64, 64]),
     roi_head=dict(probe_channels=64),
 )
 """
@@ -97,7 +97,8 @@ def test_precision_follows_the_machine_without_a_warning(shapes, machine, option
 
 
 @pytest.mark.parametrize(
-    ('images', 'side', 'views'), [(10, 512, 24), (100, 512, 9), (100, 640, 6), (1000, 512, 2), (3000, 512, 1)]
+    ('images', 'side', 'views'),
+    [(10, 512, 24), (100, 512, 9), (100, 640, 6), (1000, 512, 2), (3000, 512, 2), (5000, 512, 1)],
 )
 def test_fewer_images_get_more_views(shapes, images, side, views):
     cfg = zoo_config('regionlets-dino-small')

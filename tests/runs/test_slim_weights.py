@@ -40,6 +40,7 @@ model = dict(
         fine=dict(name={RESNET!r}, revision={OLD!r}),
         coarse=dict(name={VIT!r}, revision=None, out_indices=(0, 1), zoom=1.0, learning=['blocks.1']),
     ),
+    neck=dict(standardise=False),  # Its statistics would move in a run whose rate is 0.
 )
 """
 

@@ -5,9 +5,11 @@ import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import torch
+from mmengine.dataset import InfiniteSampler
 from mmengine.hooks import Hook
 from mmengine.optim import AmpOptimWrapper
 from mmengine.runner.loops import _InfiniteDataloaderIterator
@@ -19,7 +21,7 @@ from ..frozen_trunk import FrozenTrunk, require_frozen
 
 
 class FeatureCacheHook(Hook):
-    """The loaders go on choosing the images of each batch, and this hook fills in their maps and labels.
+    """The loaders choose each batch's images, unless ``by_size`` does. This hook fills in their maps and labels.
 
     Attributes:
         cache: None while the run works on pixels.
@@ -30,6 +32,7 @@ class FeatureCacheHook(Hook):
     def __init__(self) -> None:
         self.settings: CacheSettings | None = None
         self.cache: FeatureCache | None = None
+        self._batches: dict[int, list[list[int]]] = {}
 
     def before_run(self, runner: Any) -> None:
         self.settings = CacheSettings.of(runner.cfg.get('feature_cache'))
@@ -59,15 +62,25 @@ class FeatureCacheHook(Hook):
             )
             return
         runner.logger.info(f'Training on the cached features in {store.folder}')
+        sampler = runner.train_dataloader.batch_sampler.sampler
+        if self.settings.by_size and not (type(sampler) is InfiniteSampler and sampler.shuffle):
+            self.settings = replace(self.settings, by_size=False)  # Another sampler has a purpose of its own.
         preprocessor.forward = functools.partial(_unless_maps, preprocessor.forward)
         for role, loop in loops.items():
             _load_numbers(runner, role, loop)
 
     def before_train_iter(self, runner: Any, batch_idx: int, data_batch: Any = None) -> None:
-        if self.cache:
-            loader = runner.train_dataloader
-            epoch = runner.iter * loader.batch_sampler.batch_size * runner.world_size // len(loader.dataset)
-            data_batch.update(self.cache.batch('train', _numbers(data_batch), epoch, training=True), has_maps=True)
+        if not (self.cache and self.settings):
+            return
+        size, count = runner.train_dataloader.batch_sampler.batch_size, len(runner.train_dataloader.dataset)
+        if self.settings.by_size:
+            epoch, place = divmod(runner.iter * runner.world_size + runner.rank, -(-count // size))
+            if epoch not in self._batches:
+                self._batches = {epoch: self.cache.batches_by_size(size, epoch, runner.seed)}
+            images = self._batches[epoch][place]
+        else:
+            epoch, images = runner.iter * size * runner.world_size // count, _numbers(data_batch)
+        data_batch.update(self.cache.batch('train', images, epoch, training=True), has_maps=True)
 
     def before_val_iter(self, runner: Any, batch_idx: int, data_batch: Any = None) -> None:
         if self.cache:

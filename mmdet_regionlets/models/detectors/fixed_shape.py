@@ -19,8 +19,9 @@ from ...runtime import graphs
 from ...runtime.snapshot import is_replayable
 from . import samples as padded
 from .networks import networks_of, replace_roi_align
+from .part_rules import Unserved
 from .preprocessing import CanvasPreprocessor
-from .rules import Unserved, testing_rules, training_rules
+from .rules import testing_rules, training_rules
 
 Inputs = Tensor | Sequence[Tensor]
 """A batch of images, or the maps that the backbone gives for it."""
@@ -73,14 +74,16 @@ class FixedShapeFasterRCNN(FasterRCNN):
         self._require_proposals(batch_data_samples)
         if (rules := self._rules(functools.partial(training_rules, samples=batch_data_samples), 'Training')) is None:
             return super().loss(batch_inputs, _beside(batch_inputs, batch_data_samples))
-        like = _geometry_type(batch_inputs)
+        like = padded.geometry_type(batch_inputs)
         few_shapes = self._may_replay(batch_inputs) and not graphs.has_obstacle(self, self._parts)
         if few_shapes and isinstance(batch_inputs, Tensor):
             value = getattr(self.data_preprocessor, 'pad_value', 0)
             batch_inputs = padded.few_sizes(batch_inputs, value, getattr(self.data_preprocessor, 'pad_size_divisor', 1))
         frames = padded.frames_of(batch_data_samples, False, *like)
         truth = padded.truth_of(batch_data_samples, *like, few_shapes)
-        proposals = None if self.with_rpn else padded.proposals_of(batch_data_samples, *like, few_shapes)
+        proposals = (
+            None if self.with_rpn else padded.proposals_of(_given_proposals(batch_data_samples), *like, few_shapes)
+        )
         return self._run(self.padded_loss, rules, (batch_inputs, frames, truth, proposals), few_shapes)
 
     def predict(self, batch_inputs: Inputs, batch_data_samples: list[Any], rescale: bool = True) -> list[Any]:
@@ -88,10 +91,10 @@ class FixedShapeFasterRCNN(FasterRCNN):
         if (rules := self._rules(testing_rules, 'Prediction')) is None:
             found = super().predict(batch_inputs, _beside(batch_inputs, batch_data_samples), rescale)
             return self.add_pred_to_datasample(batch_data_samples, [each.pred_instances for each in found])
-        like, proposals = _geometry_type(batch_inputs), None
+        like, proposals = padded.geometry_type(batch_inputs), None
         replays = self._may_replay(batch_inputs) and not torch.is_grad_enabled()
         if batch_data_samples[0].get('proposals') is not None:
-            proposals = padded.proposals_of(batch_data_samples, *like, replays)
+            proposals = padded.proposals_of(_given_proposals(batch_data_samples), *like, replays)
         frames = padded.frames_of(batch_data_samples, rescale, *like)
         found = self._run(self.padded_predict, rules, (batch_inputs, frames, proposals), replays)
         return self.add_pred_to_datasample(batch_data_samples, padded.instances_of(found))
@@ -140,11 +143,10 @@ def _first(inputs: Inputs) -> Tensor:
     return inputs if isinstance(inputs, Tensor) else inputs[0]
 
 
+def _given_proposals(samples: list[Any]) -> list[Any]:
+    return [each.proposals for each in samples]
+
+
 def _beside(inputs: Inputs, samples: list[Any]) -> list[Any]:
     """The samples on the device of the inputs, where MMDetection's own path expects them."""
     return [each.to(_first(inputs).device) for each in samples]
-
-
-def _geometry_type(inputs: Inputs) -> tuple[torch.dtype, torch.device]:
-    first = _first(inputs)
-    return torch.promote_types(first.dtype, torch.float32), first.device

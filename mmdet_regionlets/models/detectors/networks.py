@@ -16,6 +16,7 @@ from ..dense_heads.first_maps_rpn import FirstMapsRPNHead
 from ..dense_heads.last_map_rpn import LastMapRPNHead
 from ..roi_extractors.roi_align import RoIAlignExtractor
 from ..roi_heads.decoupled import DecoupledRoIHead
+from ..roi_heads.edge import EdgeRoIHead
 from ..roi_heads.probed import ProbedRoIHead
 from ..roi_heads.two_pass import TwoPassRoIHead
 
@@ -31,6 +32,7 @@ def networks_of(detector: Any, trained_maps: Maps | None = None) -> Networks:
         score_rois=functools.partial(_score_rois, head) if head is not None else None,
         score_cells=functools.partial(_score_cells, rpn) if sparse else None,
         move_rois=head.first_deltas if isinstance(head, TwoPassRoIHead) else None,
+        edges=head.networks if isinstance(head, EdgeRoIHead) else None,
     )
 
 
@@ -76,7 +78,8 @@ def _score_cells(head: Any, maps: Maps, cells: Tensor) -> tuple[Tensor, Tensor]:
 
 def replace_roi_align(roi_head: Any) -> None:
     """Put this package's RoIAlign in the place of MMDetection's, which sorts the RoIs by level on the host."""
-    if type(roi_head) not in (StandardRoIHead, DecoupledRoIHead, TwoPassRoIHead, ProbedRoIHead) or roi_head.with_mask:
+    known = StandardRoIHead, DecoupledRoIHead, TwoPassRoIHead, ProbedRoIHead, EdgeRoIHead
+    if type(roi_head) not in known or roi_head.with_mask:
         return
     for name, stock in list(roi_head.named_children()):
         if type(stock) is SingleRoIExtractor:

@@ -37,6 +37,12 @@ def _stacked(parts: list[Tensor], length: int, value: float) -> Tensor:
     return F.pad(stacked, (0, 0) * (stacked.ndim - 2) + (0, length - stacked.shape[1]), value=value)
 
 
+def geometry_type(inputs: Tensor | Sequence[Tensor]) -> tuple[torch.dtype, torch.device]:
+    """That of the boxes which go with a batch of images, or with its maps."""
+    first = inputs if isinstance(inputs, Tensor) else inputs[0]
+    return torch.promote_types(first.dtype, torch.float32), first.device
+
+
 def frames_of(samples: Sequence[Any], rescale: bool, dtype: torch.dtype, device: torch.device) -> Frames:
     rows = []
     for sample in samples:
@@ -63,12 +69,13 @@ def truth_of(samples: Sequence[Any], dtype: torch.dtype, device: torch.device, f
     )
 
 
-def proposals_of(samples: Sequence[Any], dtype: torch.dtype, device: torch.device, few_shapes: bool) -> Proposals:
-    """The boxes of each sample's ``proposals``, and their scores if they have any."""
-    boxes = [get_box_tensor(sample.proposals.bboxes) for sample in samples]
+def proposals_of(
+    proposals: Sequence[InstanceData], dtype: torch.dtype, device: torch.device, few_shapes: bool
+) -> Proposals:
+    """Each image's boxes, and their scores if they have any."""
+    boxes = [get_box_tensor(each.bboxes) for each in proposals]
     scores = [
-        each.proposals.get('scores', own.new_ones(len(own))).clamp(min=0)
-        for each, own in zip(samples, boxes, strict=True)
+        each.get('scores', own.new_ones(len(own))).clamp(min=0) for each, own in zip(proposals, boxes, strict=True)
     ]
     most = max(1, *map(len, boxes))
     most += -most % 32 if few_shapes else 0
