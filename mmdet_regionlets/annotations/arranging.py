@@ -72,7 +72,7 @@ def arrange(parts: list[Part], records: dict[str, Record], root: str, ledger: Le
     if 'val' in found and 'test' in found and found['val'].keys() == found['test'].keys():
         ledger.warn('no-test', root, 'its test images are its validation images, so there is no test split')
         del found['test']
-    for name in ('val', 'test'):  # Neither says anything if it is just the training images again.
+    for name in ('val', 'test'):  # A split that only repeats the training images counts as absent.
         if name in found and found[name].keys() == found.get('train', found.get('trainval', {})).keys():
             del found[name]
     if len(found) == 1:

@@ -103,7 +103,8 @@ def _fit(box: Box, width: int, height: int, record: Record, ledger: Ledger) -> b
         return False
     if ordered != box.corners:
         report('inverted-box', 'has its corners swapped, and is put in order')
-    if max(abs(a - b) for a, b in zip(ordered, (left, top, right, bottom), strict=True)) > 0.5:  # Not mere rounding.
+    # An overhang of up to half a pixel comes from rounding, and is clipped without a warning.
+    if max(abs(a - b) for a, b in zip(ordered, (left, top, right, bottom), strict=True)) > 0.5:
         report('clipped-box', 'overhangs the image, and is clipped')
     box.corners = left, top, right, bottom
     return True

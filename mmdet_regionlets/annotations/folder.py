@@ -83,7 +83,7 @@ class Folder:
         used = {record.image: record for records in self._stated.values() for record in records}
         formats = Counter(record.format for record in used.values() if record.format)
         self.format = ' and '.join(name for name, _ in formats.most_common()) or survey.records[0].format
-        self.governing_files = sorted(ledger.used)  # So far the only ones in use.
+        self.governing_files = sorted(ledger.used)  # No image or label has been marked as used yet.
         ledger.used.update(used, (record.source for record in used.values()))
         ledger.used.update(record.source for record in records if record.split and record.image in used)
         membership.account_for_images(files, used, self.parts, survey.governed or bool(given), ledger)
@@ -92,7 +92,8 @@ class Folder:
     def _refusal(self, images: list[str]) -> str:
         """Why there is nothing to read."""
         if errors := [problem for problem in self.ledger.problems if problem.severity == 'error']:
-            maybe_other = errors[0].kind == 'bad-file' and suffix(errors[0].file) == '.txt'  # Many formats are text.
+            # A .txt file that is not valid YOLO may be in some format that is not supported.
+            maybe_other = errors[0].kind == 'bad-file' and suffix(errors[0].file) == '.txt'
             return summarize(errors)[0] + (f' (the formats are {FORMATS})' if maybe_other else '')
         listed = [(problem.file, problem.message) for problem in self.ledger.problems] or [*self.ledger.unused.items()]
         if listed and FORMATS in listed[0][1]:

@@ -17,7 +17,7 @@ from .records import BadFile
 SUFFIXES = ('.yaml', '.yml', '.data')
 _MAX_BYTES = 1 << 20
 _MAX_CLASSES = 100_000
-_SPLIT_KEYS = ('train', 'val', 'validation', 'valid', 'test', 'default')  # The last is CVAT's.
+_SPLIT_KEYS = ('train', 'val', 'validation', 'valid', 'test', 'default')  # 'default' is CVAT's name for training.
 _NULLS = ('', '~', 'null', 'Null', 'NULL')
 
 
@@ -141,7 +141,8 @@ def _read_yaml(path: str, settled: bool) -> Governor | None:
         raise BadFile('path must be one folder')
     top = top.replace('\\', '/')
     bases = [_join(folder, top)]
-    if _ends(top) or not any(entry.is_dir() for entry in os.scandir(folder)):  # It may be run from the folder above.
+    # The file's `path` may be written for running Ultralytics from the folder above.
+    if _ends(top) or not any(entry.is_dir() for entry in os.scandir(folder)):
         bases.append(_join(parent(folder), top))
     bases = [base for base in (*bases, *(_join(folder, end) for end in _ends(top))) if os.path.isdir(base)]
     _locate(governor, bases or [folder], _yaml_splits(content), settled)
@@ -172,7 +173,7 @@ def _read_darknet(path: str, settled: bool) -> Governor | None:
         except UnicodeDecodeError as error:
             raise BadFile(f'the encoding of {governor.names_file} is not UTF-8; save it as UTF-8') from error
         count = _whole_number(options['classes'], 'classes') if 'classes' in options else len(governor.names)
-        if count == len(filled := list(filter(None, governor.names.values()))):  # So blank lines are no classes.
+        if count == len(filled := list(filter(None, governor.names.values()))):  # The count omits blank lines.
             governor.names = dict(enumerate(filled))
         if count != len(governor.names):
             message = f'classes is {options["classes"]}, but {governor.names_file} has {len(governor.names)} names'

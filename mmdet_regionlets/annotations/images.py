@@ -162,7 +162,8 @@ def _jpeg_header(image: Any, file: Any) -> Header:
     file.seek(0)
     content = file.read()
     marker = _JPEG_MARKER.search(content, start)
-    if marker and marker[0] == _JPEG_END:  # One whole scan, whose data cannot make libjpeg fail: only the tables can.
+    # The file has one complete scan. A scan's data cannot make libjpeg fail, so only the tables before it are decoded.
+    if marker and marker[0] == _JPEG_END:
         image.fp = io.BytesIO(content[:start] + _JPEG_END)
     image.draft(image.mode, (1, 1))
     image.load()

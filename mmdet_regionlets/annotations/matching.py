@@ -68,7 +68,8 @@ class Finder:
             self._indexes.setdefault(parent(image), {}).setdefault(fold(stem(image)), []).append(image)
         self._by_folded_path = {fold(folder): folder for folder in self._indexes}
         self._by_place: dict[tuple[str, ...], list[str]] = defaultdict(list)
-        self._by_clue: dict[tuple[str, ...] | str, list[str]] = defaultdict(list)  # A place's end, or a split.
+        # Folders of images by a clue to them: the last words of their place, or the name of their split.
+        self._by_clue: dict[tuple[str, ...] | str, list[str]] = defaultdict(list)
         for folder in self._indexes:
             place = self._place(folder)
             self._by_place[place].append(folder)
@@ -79,7 +80,8 @@ class Finder:
         self._joined: dict[tuple[str, ...] | str, Index] = {}
         self._claims: dict[tuple[bool, str, str], tuple[tuple[str, ...], bool, _Wanted]] = {}
         self._owners: dict[str, str] = {}  # By image: the file that labels it and is named after its folder.
-        self._guests: list[tuple[str, list[tuple[_Wanted, str]]]] = []  # Other files' hints and matches.
+        # For each label file that is not named after its images' folder: its split, and the images that it matched.
+        self._guests: list[tuple[str, list[tuple[_Wanted, str]]]] = []
 
     def has_namesake(self, path: str) -> bool:
         """Whether any image has the stem of ``path``."""

@@ -89,7 +89,7 @@ class Survey:
         self.parts: list[Part] = []
         self._unmatched: dict[str, list[tuple[Record, str]]] = {'VOC': [], 'labelme': []}
         self._names: list[Names] = []
-        self._named_folders: set[str] = set()  # Where it is stated which file has the names.
+        self._named_folders: set[str] = set()  # Folders whose list of class names a governing file chooses.
         self._broken: list[tuple[str, str]] = []
         governors = self._read_governors()
         self._finder = Finder(files, ledger)
@@ -210,7 +210,8 @@ class Survey:
                     unclear[path] = text
             except (BadFile, UnicodeDecodeError, OSError) as error:
                 self._broken.append((path, explain(error)))
-        # Empty and damaged label files do not look like labels. Their names and their company tell.
+        # Empty and damaged label files do not look like labels. They are recognised by an image of the same
+        # name, and by the other label files in their folder.
         folders = set(map(parent, labels))
         for path, text in unclear.items():
             among_labels, start = parent(path) in folders, text.lstrip()[:1]
@@ -262,7 +263,7 @@ class Survey:
                 start = file.read(1 << 20)
         except OSError:
             return True
-        is_stump = len(start) < 100 and suffix(path) != '.txt'  # Too little is left to tell.
+        is_stump = len(start) < 100 and suffix(path) != '.txt'  # Too short to show whether it held labels.
         return is_stump or _LABELS_IN_CONTENT.search(start) is not None
 
     def _account_for_the_rest(self) -> None:

@@ -31,7 +31,7 @@ def _boxes(element: Any, from_one: bool) -> list[Box]:
             outlines.append({plain_tag(corner.tag): corner.text for corner in child})
         elif tag == 'difficult':
             difficult = flag(child.text, '<difficult>')
-        elif tag == 'attributes':  # CVAT's.
+        elif tag == 'attributes':  # CVAT stores a box's rotation here.
             for attribute in map(_texts, child):
                 if attribute.get('name') == 'rotation':
                     degrees = number(attribute.get('value'), f'the rotation near line {child.sourceline}')

@@ -50,7 +50,8 @@ class RFCNHead(BBoxHead):
 
     def loss(self, cls_score: Tensor, *args: Any, **kwargs: Any) -> dict[str, Tensor]:
         losses = super().loss(cls_score, *args, **kwargs)
-        return losses if len(cls_score) else dict(losses, loss_cls=cls_score.sum())  # DDP waits for every gradient.
+        # Without RoIs the class loss must still depend on the scores, since DDP waits for every weight's gradient.
+        return losses if len(cls_score) else dict(losses, loss_cls=cls_score.sum())
 
 
 @MODELS.register_module()

@@ -76,7 +76,8 @@ class YOLOv2Head(BaseDenseHead):
         index = (cell[:, 1] * width + cell[:, 0]).long() * len(anchors) + anchor
         order = torch.arange(len(boxes), device=boxes.device)
         last = index.new_zeros(height * width * len(anchors)).scatter_reduce(0, index, order, 'amax')
-        (own,) = torch.where(last[index] == order)  # Of objects that want one prediction, the last gets it.
+        # Where several objects fall on the same cell and anchor, the last of them gets that prediction.
+        (own,) = torch.where(last[index] == order)
         return own, index[own], (centre - cell)[own].clamp(0, 1), (size / anchors[anchor])[own].log()
 
     def _image_losses(self, raw: Tensor, boxes: Tensor, truth: Any, crowds: Any, grid: Sequence[int]) -> Tensor:

@@ -14,8 +14,8 @@ def mmengine_on(device: torch.device) -> Iterator[None]:
     with ExitStack() as stack:
         stack.enter_context(patch.object(mmengine_devices, 'DEVICE', device.type))
         if device.type != 'cuda' and torch.cuda.is_available():
-            # Loggers, samplers, loaders and optimizers each ask this for themselves, and then start CUDA.
+            # Loggers, samplers, loaders and optimizers each call `is_available` themselves, and would start CUDA.
             stack.enter_context(patch.object(torch.cuda, 'is_available', lambda: False))
-        if device.type != 'cpu' and device.index is not None:  # mmengine names only the kind.
+        if device.type != 'cpu' and device.index is not None:  # mmengine knows 'cuda', but not which card.
             stack.enter_context(torch.accelerator.device_index(device.index))
         yield

@@ -10,7 +10,8 @@ _stock = Config._get_cfg_path
 
 def _get_cfg_path(cfg_path: str, filename: str) -> tuple[str, str | None]:
     if cfg_path.startswith(_PREFIX):
-        return str(ROOT / 'configs' / cfg_path.removeprefix(_PREFIX)), None  # No scope: all is in mmdet's.
+        # The scope is None, because this package registers its modules in MMDetection's own registries.
+        return str(ROOT / 'configs' / cfg_path.removeprefix(_PREFIX)), None
     return _stock(cfg_path, filename)
 
 

@@ -15,7 +15,7 @@ _stock = BaseInferencer._load_model_from_metafile
 def _load_model_from_metafile(self: BaseInferencer, model: str) -> tuple[Config, str]:
     if self.scope != _SCOPE:
         return _stock(self, model)
-    # The inferencer has just made that the default scope, but all of this package is registered in MMDetection's.
+    # The inferencer has just made `_SCOPE` the default scope, but this package's modules are registered under 'mmdet'.
     DefaultScope.get_instance(f'mmdet-{len(DefaultScope._instance_dict)}', scope_name='mmdet')
     if not (entry := next((entry for entry in with_weights() if entry.name == model), None)):
         raise UserError(f'{model} is no published name{suggestion(model, (each.name for each in with_weights()))}')

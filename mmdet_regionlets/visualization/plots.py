@@ -50,7 +50,8 @@ def _write_names(texts: Iterable[Text], classes: Sequence[str], labels: Iterable
 def _name_ticks(axis: Axis, classes: Sequence[str], labels: Sequence[int], **style: Any) -> None:
     axis.set_ticks(range(len(labels)))
     _write_names(texts := axis.get_ticklabels(), classes, labels)
-    axis.set_ticklabels([text.get_text() for text in texts], **style)  # Or drawing would number them again.
+    # Without this, matplotlib would replace the names by the ticks' numbers when it draws.
+    axis.set_ticklabels([text.get_text() for text in texts], **style)
 
 
 def plot_history(path: Path, history: Sequence[dict[str, Any]]) -> None:

@@ -31,7 +31,7 @@ def with_results(model: dict[str, Any]) -> dict[str, Any]:
     for row in model.get('Table Rows', ()):
         name = f'published {_TEST_SETS[model["Name"].rpartition("_")[2]]}'
         if any(figures.get(name, {}).get(key, value) != value for key, value in row['Published'].items()):
-            name += f' ({row["Id"]})'  # Two tables disagree on one experiment.
+            name += f' ({row["Id"]})'  # Two tables give different figures for one experiment.
         figures[name] = {**figures.get(name, {}), **row['Published']}
     figures |= {f'measured {item["Protocol"]}': item['Metrics'] for item in model.get('Measured', ())}
     results = [dict(Task='Object Detection', Dataset=name, Metrics=metrics) for name, metrics in figures.items()]

@@ -16,7 +16,7 @@ from .markup import Markup, joined, name_of, tag
 _MOST_BOXES = 150
 _MOST_LABELS = 8  # More would hide the image. The other boxes show theirs under the pointer.
 _MOST_POINTS = 400
-_LONGEST_SHAPE = 2  # A thinner part is shown on a ground.
+_LONGEST_SHAPE = 2  # The largest ratio of a picture's sides. A thinner part of an image is padded to it.
 _SIDE = 640
 
 
