@@ -9,6 +9,7 @@ from ..deployment.graph import build_graph
 from ..deployment.preprocessing import Preprocessing
 from ..errors import UserError
 from ..inference.detector import check_score
+from ..models.detectors.tiled import TiledFasterRCNN
 from ..paths import StrPath, replacing
 from .predictor import Predictor
 
@@ -34,6 +35,10 @@ def export(
         raise UserError(f'{path} exists; name it with --out to replace it')
     options = {**(cfg_options or {}), 'channels_last': False, 'fuse_layers': False}
     predictor = Predictor(weights, config=config, zoo=zoo, device='cpu', cfg_options=options)
+    if isinstance(predictor.model, TiledFasterRCNN):
+        raise UserError(
+            'these weights work in tiles, which ONNX export cannot; use predict, or train with recipe.tiles=False'
+        )
     min_score = predictor.min_score if min_score is None else min_score
     detector = ExportedDetector(predictor.model, min_score)
     preprocessing = Preprocessing(predictor.pipeline.transforms, predictor.model.data_preprocessor)

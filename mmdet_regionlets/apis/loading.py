@@ -14,11 +14,12 @@ from ..engine.data_on_disk import Data
 from ..engine.data_settings import listed_classes
 from ..engine.limits import apply_limits, heed_own_limits, raise_test_limits
 from ..engine.plan import Machine, plan_settings
-from ..engine.recipe import SETTINGS, apply_shapes
+from ..engine.recipe import AUTO, SETTINGS, apply_shapes
 from ..engine.request import Layer, Request, read_layers, stored_layer
 from ..engine.settings import as_options, load_config, make_request
 from ..engine.slim_weights import preload_trunks
 from ..engine.stored_config import parse_config, recipe_choices, stored_config
+from ..engine.tiling import can_use_tiles, require_tiles, stored_tiles, use_tiles
 from ..errors import UserError
 from ..paths import StrPath
 from ..zoo.index import find_config
@@ -56,6 +57,7 @@ def open_weights(
             heed_own_limits(cfg, Request(cfg, layers))
             _adopt_recipe(cfg, checkpoint, path)
     request = make_request(cfg, _heed_recipe_options(cfg, as_options(cfg_options), checkpoint), layers=layers)
+    require_tiles(request.cfg, checkpoint, path)
     classes, listed = stored_classes(checkpoint), listed_classes(request.cfg)
     if classes and 'classes' in request.options and [*map(class_key, listed)] != [*map(class_key, classes)]:
         raise UserError(f'the classes are those of the weights ({", ".join(classes)}); leave out classes')
@@ -79,6 +81,8 @@ def _heed_recipe_options(cfg: Config, options: dict[str, Any], checkpoint: dict[
     for key, value in asked.items():
         if key == 'recipe.image_size' and value not in (recipe_choices(checkpoint['meta'].get('cfg')) or ()):
             raise UserError('a recipe only sets up training; for another size, set the scale in the test pipeline')
+        if key == 'recipe.tiles' and value not in (AUTO, bool(stored_tiles(checkpoint))):
+            raise UserError('recipe.tiles only sets up training, and weights work as they were trained; leave it out')
         if key.removeprefix('recipe.') not in SETTINGS:  # Training's own options may be given again.
             raise UserError(f'{key} has no effect on trained weights; set recipe.most_objects, or model.test_cfg')
     return {key: value for key, value in options.items() if key not in of_recipe}
@@ -90,6 +94,8 @@ def _adopt_recipe(cfg: Config, checkpoint: dict[str, Any], path: Path) -> None:
         if UNSET not in (lookup(cfg, f'model.rpn_head.anchor_generator.{key}') for key in ('scales', 'ratios')):
             return  # A run's own config leaves nothing open.
         raise UserError(f'{path} was not trained with a recipe; pass the config.py of its run')
+    if (tiles := stored_tiles(checkpoint)) and can_use_tiles(cfg, tiles):
+        use_tiles(cfg, tiles)
     apply_shapes(cfg, *choices)
     if isinstance(objects := lookup(parse_config(text), 'recipe.most_objects'), int):
         apply_limits(cfg, objects)

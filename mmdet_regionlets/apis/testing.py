@@ -3,6 +3,7 @@
 import copy
 import functools
 import logging
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import replace
@@ -213,5 +214,5 @@ def _add_flips(cfg: Config) -> None:
     flips = [dict(type='RandomFlip', prob=prob) for prob in (1.0, 0.0)]
     default = [*dataset.pipeline[:-1], dict(type='TestTimeAug', transforms=[flips, [dict(type='PackDetInputs')]])]
     dataset.pipeline = cfg.get('tta_pipeline', default)
-    merge = dict(nms=dict(type='nms', iou_threshold=0.5), max_per_img=100)
+    merge = dict(nms=dict(type='nms', iou_threshold=0.5), max_per_img=sys.maxsize if 'tiles' in cfg.model else 100)
     cfg.model = dict(cfg.get('tta_model', dict(type='DetTTAModel', tta_cfg=merge)), module=cfg.model)

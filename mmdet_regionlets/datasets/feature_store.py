@@ -116,10 +116,13 @@ class FeatureStore:
             path.unlink(missing_ok=True)
             self._room += files[path].st_size
 
-    def share_out(self, keys: list[str]) -> Iterator[str]:
-        """Each key, at a time when no other process is given it. Some may have been written meanwhile."""
+    def share_out(self, keys: list[str], leaders: Mapping[str, str] | None = None) -> Iterator[str]:
+        """Each key, at a time when no other process is given it. Some may have been written meanwhile.
+
+        Keys that have the same key as their leader go to one process, in their order.
+        """
         groups: dict[str, list[str]] = {}
         for key in keys:
-            groups.setdefault(key[:2], []).append(key)
+            groups.setdefault((leaders or {}).get(key, key)[:2], []).append(key)
         for group in claim({group: self.folder / 'locks' / group for group in groups}, lambda group: False):
             yield from groups[group]

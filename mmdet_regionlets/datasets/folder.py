@@ -3,7 +3,7 @@
 import logging
 import os
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from mmdet.datasets import BaseDetDataset
@@ -12,6 +12,8 @@ from mmengine.logging import print_log
 
 from ..annotations import Box, class_key, open_folder
 from ..errors import UserError, suggestion
+from ..models.detectors.tiled import tiling_of
+from .crops import crop_infos, loading_crops
 from .loading import with_own_decoder
 
 
@@ -25,6 +27,7 @@ class DetectionFolderDataset(BaseDetDataset):
             the training split, or the validation split in ``test_mode``.
         exif: ``'raw'`` or ``'turned'``, where the files do not tell which frame the boxes are in.
         images: The paths of the images to take, in place of the split's. A run keeps its own split with this.
+        tiles: The model's ``tiles``. The entries are then crops of the images; see docs/tiles.md.
 
     ``metainfo['classes']`` selects and orders the classes; by default they are the data's. Of
     ``filter_cfg``, ``filter_empty_gt`` and ``min_size`` apply.
@@ -36,12 +39,16 @@ class DetectionFolderDataset(BaseDetDataset):
         split: str | None = None,
         exif: str | None = None,
         images: Collection[str] | None = None,
+        tiles: Mapping[str, Any] | None = None,
         **kwargs: Any,
     ) -> None:
         if kwargs.get('ann_file'):
             raise UserError('DetectionFolderDataset finds the labels itself; give split in place of ann_file')
         self.split, self.exif, self.images = split, exif, images
         kwargs['pipeline'] = with_own_decoder(kwargs.get('pipeline') or [])
+        self.tiling = tiling_of(tiles) if tiles and not kwargs.get('test_mode') else None
+        if self.tiling:
+            kwargs['pipeline'] = loading_crops(kwargs['pipeline'], self.tiling)
         super().__init__(data_root=os.fspath(data_root), **kwargs)
 
     def load_data_list(self) -> list[dict]:
@@ -58,7 +65,7 @@ class DetectionFolderDataset(BaseDetDataset):
         if len(labels) < len(classes):
             raise UserError(f'two of the classes {classes} differ only in case or spaces; list each once')
         self._report_mismatch(folder.classes, Counter(box.name.strip() for r in records for box in r.boxes), split)
-        return [
+        infos = [
             dict(
                 img_path=record.image,
                 img_id=index,
@@ -73,6 +80,7 @@ class DetectionFolderDataset(BaseDetDataset):
             )
             for index, record in enumerate(records)
         ]
+        return [crop for info in infos for crop in crop_infos(self.tiling, info)] if self.tiling else infos
 
     def _instance(self, box: Box, label: int) -> dict:
         # Difficult objects are trained on, since few assigners would keep them out of the background.

@@ -61,16 +61,20 @@ def tensor_bytes(tensor: Tensor) -> memoryview:
     return tensor.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data
 
 
+def pixels_digest(pixels: Tensor) -> str:
+    digest = hashlib.sha256(f'{pixels.dtype} {tuple(pixels.shape)}'.encode())
+    digest.update(tensor_bytes(pixels))
+    return digest.hexdigest()
+
+
 def draw(dataset: Any, image: int, seed: int) -> tuple[View, Tensor]:
     """Run the pipeline once. Returns the view and its ``(C, H, W)`` pixels."""
     with _seeded(seed):
         packed = dataset[image]
     if not isinstance(pixels := packed.get('inputs'), Tensor):
         raise UserError('feature_cache needs a pipeline that ends in PackDetInputs, with one image')
-    digest = hashlib.sha256(f'{pixels.dtype} {tuple(pixels.shape)}'.encode())
-    digest.update(tensor_bytes(pixels))
     _ArrayPickler(sample := io.BytesIO()).dump(packed['data_samples'])
-    return View(image, seed, digest.hexdigest(), tuple(pixels.shape[1:]), sample.getvalue()), pixels
+    return View(image, seed, pixels_digest(pixels), tuple(pixels.shape[1:]), sample.getvalue()), pixels
 
 
 class Views:
@@ -84,8 +88,10 @@ class Views:
 
     def __getitem__(self, image: int) -> list[View]:
         # Seeds follow the file's name, so that an image keeps its views when the set grows or moves.
-        named = hasattr(self.dataset, 'get_data_info')
-        name = os.path.basename(self.dataset.get_data_info(image)['img_path']) if named else image
+        info = self.dataset.get_data_info(image) if hasattr(self.dataset, 'get_data_info') else {}
+        name: object = os.path.basename(info['img_path']) if info else image
+        if 'crop_number' in info:
+            name = name, info['crop_number']
         found: dict[str, View] = {}
         for number in range(self.count * _DRAWS_FOR_A_VIEW):
             view, _ = draw(self.dataset, image, zlib.crc32(hashlib.sha256(f'{name!a} {number}'.encode()).digest()))

@@ -19,7 +19,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader
 
 from ..datasets.feature_store import Features, FeatureStore
-from ..datasets.views import View, Views, draw
+from ..datasets.views import View, Views, draw, pixels_digest
 from ..errors import UserError, suggestion
 from ..paths import cache_folder
 from .frozen_trunk import FrozenTrunk
@@ -78,18 +78,27 @@ class TooLarge(Exception):
 
 
 class FeatureCache:
-    """The maps of some data sets, by role. Making it computes those that the store lacks, or raises `TooLarge`."""
+    """The maps of some data sets, by role. Making it computes those that the store lacks, or raises `TooLarge`.
 
-    def __init__(self, trunk: FrozenTrunk, store: FeatureStore, sources: Mapping[str, Source]) -> None:
+    Args:
+        tile_pixels: Those of all validation tiles. Their maps are stored at first use, as far as there is room.
+    """
+
+    def __init__(
+        self, trunk: FrozenTrunk, store: FeatureStore, sources: Mapping[str, Source], tile_pixels: int = 0
+    ) -> None:
         self.trunk, self.store, self.sources = trunk, store, sources
         self.views: dict[str, list[list[View]]] = {role: [] for role in sources}
-        self.store.make_room(self._draw_views())
+        self.store.make_room(self._draw_views(tile_pixels))
         self._fill()
 
     def _key(self, view: View) -> str:
-        return hashlib.sha256(f'{self.trunk.identity} {view.digest}'.encode()).hexdigest()
+        return self._key_of_pixels(view.digest)
 
-    def _draw_views(self) -> dict[str, float]:
+    def _key_of_pixels(self, digest: str) -> str:
+        return hashlib.sha256(f'{self.trunk.identity} {digest}'.encode()).hexdigest()
+
+    def _draw_views(self, tile_pixels: int) -> dict[str, float]:
         """Returns about how many bytes each key's maps take."""
         sizes: dict[str, float] = {}
         total, bytes_per_pixel = 0.0, 0.0
@@ -113,6 +122,8 @@ class FeatureCache:
                     if total > self.store.max_bytes:
                         raise TooLarge
                     bar.update()
+        if tile_pixels:  # No file has this key, so its room is left for them.
+            sizes[self._key_of_pixels('tiles')] = min(bytes_per_pixel * tile_pixels, self.store.max_bytes - total)
         return sizes
 
     def _measure(self, role: str, view: View) -> int:
@@ -129,10 +140,20 @@ class FeatureCache:
         missing = [key for key in places if not self.store.has(key)]
         # Each process of a run takes its share of the time.
         with _bar('computing features', -(-len(missing) // dist.get_world_size()), 'view') as bar:
-            for key in self.store.share_out(missing):
+            for key in self.store.share_out(missing, self._leaders()):
                 if not self.store.has(key):
                     self._compute(*places[key])
                     bar.update(bar.n < bar.total)
+
+    def _leaders(self) -> dict[str, str]:
+        """For each view of a crop, the first key of the same file. Computed together, they need it decoded once."""
+        leaders: dict[str, str] = {}
+        firsts: dict[str, str] = {}
+        for role, (dataset, _, _) in self.sources.items():
+            for image, views in enumerate(self.views[role]) if getattr(dataset, 'tiling', None) else ():
+                first = firsts.setdefault(dataset.get_data_info(image)['img_path'], self._key(views[0]))
+                leaders |= dict.fromkeys(map(self._key, views), first)
+        return leaders
 
     def _compute(self, role: str, image: int, number: int) -> Features:
         # The view is replaced, so that its labels fit its maps even if the pipeline has not repeated itself.
@@ -166,6 +187,16 @@ class FeatureCache:
             number = self._number(role, image, epoch)
             features.append(self.store.read(self._key(views[number])) or self._compute(role, image, number))
             samples.append(views[number].sample())
+        return self._batch_of(features, samples, training)
+
+    def tile_batch(self, pixels: Tensor, sample: Any) -> dict[str, Any]:
+        """`batch` for one tile of a validation image."""
+        key = self._key_of_pixels(pixels_digest(pixels))
+        if (features := self.store.read(key)) is None:
+            self.store.write(key, features := self.trunk(pixels))
+        return self._batch_of([features], [sample], training=False)
+
+    def _batch_of(self, features: Sequence[Features], samples: list[Any], training: bool) -> dict[str, Any]:
         largest = tuple(map(max, zip(*(each.input_shape for each in features), strict=True)))
         for sample, each in zip(samples, features, strict=True):
             sample.set_metainfo(dict(batch_input_shape=largest, pad_shape=each.input_shape))

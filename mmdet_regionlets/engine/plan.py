@@ -28,6 +28,7 @@ from .recipe import AUTO, fit_recipe
 from .request import Request
 from .schedule import scale_to_batch
 from .setting_values import mend_probabilities, refuse_odd_values
+from .tiling import as_trained_on, choose_tiles, train_on_crops
 from .trunk_channels import follow_trunks
 from .unheeded import overruled_settings, refuse_unheeded, refuse_unknown_names
 
@@ -92,15 +93,18 @@ def plan_settings(request: Request, data: Data, machine: Machine) -> Plan:
     follow_data_root(cfg, [layer.settings for layer in request.layers])
     classes = class_names(cfg, data)
     fit_classes(cfg, classes)
+    notes = []
     if 'recipe' in cfg:
         if not (nodes := folder_datasets(cfg, 'train')):
             raise UserError('a recipe trains on DetectionFolderDataset; pass --data DIR')
         heed_own_limits(cfg, request)
-        fit_recipe(cfg, [record for node in nodes for record in data.records(node)], machine.processes)
+        records = [record for node in nodes for record in data.records(node)]
+        notes += choose_tiles(cfg, records, classes, request.asked)
+        fit_recipe(cfg, as_trained_on(cfg, records), machine.processes)
+    train_on_crops(cfg)
     fit_head_input(cfg)
     follow_trunks(cfg, request)
     mend_probabilities(cfg)
-    notes = []
     if cfg.get('train_dataloader'):
         notes += scale_to_batch(cfg, request, total_batch(cfg, machine))
         notes += keep_test_from_choosing(cfg)

@@ -14,7 +14,7 @@ from .limits import apply_limits
 from .mirror_classes import mirror_classes
 
 AUTO = 'auto'
-SETTINGS = ('image_size', 'image_size_range', 'length', 'rate', 'limits', 'most_objects', 'mirror_classes')
+SETTINGS = ('image_size', 'image_size_range', 'length', 'rate', 'limits', 'most_objects', 'mirror_classes', 'tiles')
 """The keys of a config's ``recipe``."""
 _SMALL_OBJECT = 24  # Pixels that small objects should have in the network's input.
 _CLASS_VOICE = 10  # Objects that a class needs for its size to count on its own.

@@ -47,6 +47,7 @@ from .settings import speed_up
 from .starting import claiming, data_for_new_run, join, on_main, plan_resumed_run, require_training_state
 from .stored_config import recipe_choices
 from .stored_plan import plan_meta, write_plan
+from .tiling import require_tiles, stored_tiles
 
 # mmengine's warnings that a user can do nothing about. The log file keeps them.
 _IDLE_WARNINGS = (
@@ -300,7 +301,10 @@ class RegionletsRunner(Runner):
             )
 
     def _check_recipe(self, content: dict, filename: str) -> None:
-        """MMDetection's test tool has a recipe fitted to today's data, which may give other anchors."""
+        """MMDetection's test tool has a recipe fitted to today's data, which may give other anchors or tiles."""
+        require_tiles(self.cfg, content, filename)
+        if 'recipe' in self.cfg and 'tiles' in self.cfg.model and not stored_tiles(content):
+            raise UserError(f'{filename} was trained on whole images; use the config.py of its run')
         trained = recipe_choices(content['meta'].get('cfg')) if 'recipe' in self.cfg else None
         if trained and trained != recipe_choices(self._plan_meta['cfg']):
             raise UserError(f'{filename} was trained with another image size or anchors; use the config.py of its run')

@@ -37,6 +37,7 @@ _RULES: list[tuple[str, Callable[[Any], bool], tuple[str, ...]]] = [
     ),
     ('a number from 0', _is_amount, ('optim_wrapper.optimizer.lr',)),
     ('two whole numbers, the lower first', _is_range, ('recipe.image_size_range',)),
+    ("True, False or 'auto'", lambda value: isinstance(value, bool) or value == AUTO, ('recipe.tiles',)),
     ('a list of pairs of classes', _is_pairs, ('recipe.mirror_classes',)),
     ('True or False', lambda value: value in (True, False), ('fuse_layers', 'channels_last', 'auto_scale_lr.enable')),
 ]

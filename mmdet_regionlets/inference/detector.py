@@ -23,6 +23,7 @@ from ..engine.precision import use_amp
 from ..engine.settings import speed_up
 from ..engine.threshold import stored_threshold
 from ..errors import UserError, building
+from ..models.detectors.tiled import TiledFasterRCNN
 from ..models.roi_extractors.base import RoIExtractor
 from ..paths import StrPath
 
@@ -59,7 +60,7 @@ class Detector:
     ) -> None:
         require_finite(checkpoint, path)
         self.classes, self.min_score = classes, stored_threshold(checkpoint['meta'], path)
-        self.batch_size = 1 if device.type == 'cpu' else _GPU_BATCH
+        self.batch_size = 1 if device.type == 'cpu' or 'tiles' in cfg.model else _GPU_BATCH
         steps = [step for step in datasets(cfg, 'test')[0].pipeline if not _loads(step)]
         with _BUILDING, DefaultScope.overwrite_default_scope('mmdet'), building('model'):
             self.model = revert_sync_batchnorm(MODELS.build(cfg.model))
@@ -115,18 +116,19 @@ class Detector:
     def _one_pass(self, images: Sequence[Prepared], min_score: float, regions: bool) -> list[Detections]:
         packed = [self.pipeline.transforms[-1](image.resized) for image in images]
         with self._turn:  # Until the results are plain numbers: the model may use its tensors again.
-            with _first_arguments(self._extractor if regions else None) as maps, self._autocast():
+            in_tiles = isinstance(self.model, TiledFasterRCNN)
+            with _first_arguments(self._extractor if regions and not in_tiles else None) as maps, self._autocast():
                 samples = self.model.test_step({key: [each[key] for each in packed] for key in packed[0]})
             return [
-                self._detections(sample, image.pixels.shape[1::-1], min_score, maps[0] if maps else None)
+                self._detections(sample, image, min_score, regions, maps[0] if maps else None)
                 for sample, image in zip(samples, images, strict=True)
             ]
 
     def _detections(
-        self, sample: Any, size: tuple[int, ...], min_score: float, maps: list[Tensor] | None
+        self, sample: Any, image: Prepared, min_score: float, regions: bool, maps: list[Tensor] | None
     ) -> Detections:
-        """``size`` is the image's width and height. With the extractor's ``maps``, the regions are added."""
-        found = sample.pred_instances
+        """``maps`` are those that the extractor read, if ``regions`` are wanted and the image was one pass."""
+        found, size = sample.pred_instances, image.pixels.shape[1::-1]
         order = found.scores.argsort(descending=True, stable=True)
         kept = order[found.scores[order] >= min_score]
         boxes = found.bboxes[kept].clamp(min=0).minimum(found.bboxes.new_tensor(size * 2))
@@ -136,10 +138,28 @@ class Detector:
             for label, score, box in rows
         ]
         if maps is not None and self._extractor:
-            footprints = _regions(self._extractor, maps, boxes, boxes.new_tensor(sample.scale_factor))
+            footprints = _regions(
+                self._extractor, maps, boxes, boxes.new_tensor(sample.scale_factor), boxes.new_zeros(2)
+            )
             for detection, footprint in zip(detections, footprints, strict=True):
                 detection['regions'] = footprint
+        elif regions and isinstance(self.model, TiledFasterRCNN):
+            for index, footprint in self._regions_in_tiles(image, boxes, found.tiles[kept]):
+                detections[index]['regions'] = footprint
         return detections
+
+    def _regions_in_tiles(self, image: Prepared, boxes: Tensor, tiles: Tensor) -> Iterator[tuple[int, dict[str, list]]]:
+        """Each box's index and regions. Their tiles run again, as the maps of all tiles would fill the memory."""
+        assert self._extractor
+        for number, (tile, pixels) in enumerate(self.model.cut(image.resized['img'])):
+            if indices := (tiles == number).nonzero()[:, 0].tolist():
+                with _first_arguments(self._extractor) as maps, self._autocast():
+                    self.model.detect_tile(pixels)
+                scale = boxes.new_tensor(tile.level.scale * image.resized.get('scale_factor', 1))
+                footprints = _regions(
+                    self._extractor, maps[0], boxes[indices], scale, boxes.new_tensor(tile.window[:2])
+                )
+                yield from zip(indices, footprints, strict=True)
 
 
 def check_score(min_score: float | None) -> None:
@@ -160,9 +180,14 @@ def _first_arguments(module: nn.Module | None) -> Iterator[list[Any]]:
         yield seen
 
 
-def _regions(extractor: RoIExtractor, maps: list[Tensor], boxes: Tensor, scale: Tensor) -> Iterator[dict[str, list]]:
-    """What the extractor reads for each box, in pixels of the image. ``scale`` leads to those of the network."""
-    rois = nn.functional.pad(boxes * scale.repeat(2), (1, 0))
+def _regions(
+    extractor: RoIExtractor, maps: list[Tensor], boxes: Tensor, scale: Tensor, origin: Tensor
+) -> Iterator[dict[str, list]]:
+    """What the extractor reads for each box, in pixels of the image.
+
+    The network's pixels are those times ``scale``, less ``origin``.
+    """
+    rois = nn.functional.pad(boxes * scale.repeat(2) - origin.repeat(2), (1, 0))
     for outlines, points, weights in zip(*extractor.footprint([level.float() for level in maps], rois), strict=True):
-        values = dict(outlines=outlines / scale, points=points / scale, weights=weights)
+        values = dict(outlines=(outlines + origin) / scale, points=(points + origin) / scale, weights=weights)
         yield {key: value.cpu().double().round(decimals=3).tolist() for key, value in values.items()}

@@ -16,6 +16,9 @@ from mmengine.runner.loops import _InfiniteDataloaderIterator
 
 from ...compat.cpu_amp import CpuAmpOptimWrapper
 from ...datasets.views import ImageNumbers
+from ...detection.tiles import Tiling
+from ...models.detectors.tiled import TiledFasterRCNN
+from ..data_on_disk import image_infos
 from ..feature_cache import CacheSettings, FeatureCache, Source, TooLarge
 from ..frozen_trunk import FrozenTrunk, require_frozen
 
@@ -45,6 +48,9 @@ class FeatureCacheHook(Hook):
         if not self.settings or (preprocessor.device.type != 'cpu' and not self.settings.on_gpu):
             return
         loops = {role: loop for role, loop in (('train', runner.train_loop), ('val', runner.val_loop)) if loop}
+        tile_pixels = 0
+        if isinstance(runner.detector, TiledFasterRCNN) and 'val' in loops:  # It cuts up the images itself.
+            tile_pixels = _pixels_in_tiles(runner.detector.tiling, loops.pop('val').dataloader.dataset)
         counts = dict(train=self.settings.views, val=1)
         sources = {
             role: Source(loop.dataloader.dataset, counts[role], loop.dataloader.num_workers)
@@ -54,7 +60,8 @@ class FeatureCacheHook(Hook):
         store = self.settings.open_store()
         try:
             with _stopping_at_once():
-                self.cache = FeatureCache(FrozenTrunk(runner.detector, runner.cfg.model, amp), store, sources)
+                trunk = FrozenTrunk(runner.detector, runner.cfg.model, amp)
+                self.cache = FeatureCache(trunk, store, sources, tile_pixels)
         except TooLarge:
             runner.logger.warning(
                 f'the features would take more than the {store.max_bytes / 1e9:.3g} GB that feature_cache.max_gb and '
@@ -82,8 +89,16 @@ class FeatureCacheHook(Hook):
             epoch, images = runner.iter * size * runner.world_size // count, _numbers(data_batch)
         data_batch.update(self.cache.batch('train', images, epoch, training=True), has_maps=True)
 
+    def before_val(self, runner: Any) -> None:
+        if self.cache and isinstance(runner.detector, TiledFasterRCNN):
+            runner.detector.cached_batch = self.cache.tile_batch
+
+    def after_val(self, runner: Any) -> None:
+        if isinstance(runner.detector, TiledFasterRCNN):
+            runner.detector.cached_batch = None
+
     def before_val_iter(self, runner: Any, batch_idx: int, data_batch: Any = None) -> None:
-        if self.cache:
+        if self.cache and 'val' in self.cache.sources:
             data_batch.update(self.cache.batch('val', _numbers(data_batch)), has_maps=True)
 
 
@@ -98,6 +113,12 @@ def _stopping_at_once() -> Iterator[None]:
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler)
+
+
+def _pixels_in_tiles(tiling: Tiling, dataset: Any) -> int:
+    sizes = [(info['width'], info['height']) for info in image_infos(dataset) if 'width' in info]
+    tiles = (tile for size in sizes for level in tiling.levels_of(size) for tile in tiling.tiles_of(level))
+    return sum(int((tile.window[2:] - tile.window[:2]).prod()) for tile in tiles)
 
 
 def _numbers(data_batch: dict[str, Any]) -> list[int]:
