@@ -1,6 +1,7 @@
 """Small objects in large images: when a recipe works in tiles, and a tiny detector that does."""
 
 import copy
+import json
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -10,7 +11,7 @@ from mmdet.apis import DetInferencer, inference_detector, init_detector
 from mmengine.config import Config
 
 import mmdet_regionlets
-from devtools.small_objects import scatter, seam_points, times_found, write_split
+from devtools.small_objects import CLASSES, scatter, seam_points, times_found, write_split
 from mmdet_regionlets import UserError
 from mmdet_regionlets.annotations import Box, Record
 from mmdet_regionlets.detection.tiles import Tiling
@@ -119,7 +120,11 @@ def tiled(tmp_path_factory):
 
 def test_with_no_setting_objects_on_seams_are_found_once(tiled):
     assert tiled.run.metrics['mAP50'] > 0.9
-    assert times_found(tiled.boxes, tiled.detector(tiled.image)).tolist() == [1] * len(tiled.boxes)
+    found = tiled.detector(tiled.image, min_score=0.2)  # So small a network is unsure of some objects' classes.
+    labels = json.loads(tiled.image.with_name('annotations.json').read_text())['annotations']
+    for box, label in zip(tiled.boxes, labels, strict=True):
+        of_its_class = [each for each in found if each['name'] == CLASSES[label['category_id'] - 1]]
+        assert times_found(box[None], of_its_class) == 1
 
 
 def test_testing_gives_the_runs_score_also_with_flips_and_the_recipe_as_config(tiled):
