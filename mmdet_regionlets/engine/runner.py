@@ -303,8 +303,9 @@ class RegionletsRunner(Runner):
     def _check_recipe(self, content: dict, filename: str) -> None:
         """MMDetection's test tool has a recipe fitted to today's data, which may give other anchors or tiles."""
         require_tiles(self.cfg, content, filename)
-        if 'recipe' in self.cfg and 'tiles' in self.cfg.model and not stored_tiles(content):
-            raise UserError(f'{filename} was trained on whole images; use the config.py of its run')
+        chose_tiles = 'recipe' in self.cfg and 'tiles' in self.cfg.model and 'data_fingerprint' not in self.cfg
+        if chose_tiles and self.cfg.model.tiles != stored_tiles(content):
+            raise UserError(f'{filename} was trained with other tiles, or none; use the config.py of its run')
         trained = recipe_choices(content['meta'].get('cfg')) if 'recipe' in self.cfg else None
         if trained and trained != recipe_choices(self._plan_meta['cfg']):
             raise UserError(f'{filename} was trained with another image size or anchors; use the config.py of its run')

@@ -158,6 +158,10 @@ def test_tiled_weights_are_never_run_on_whole_images(tiled):
     cfg.load_from = str(tiled.run.weights)
     with pytest.raises(UserError, match='works in tiles, and this config does not'):
         RegionletsRunner.from_cfg(cfg).test()
+    del cfg.recipe['tiles']
+    cfg.model.tiles = dict(side=128, zoom=0.5, overlap=64, levels=1)
+    with pytest.raises(UserError, match='trained with other tiles'):
+        RegionletsRunner.from_cfg(cfg).test()
 
 
 def test_published_weights_keep_their_tiles(tiled):
