@@ -3,13 +3,13 @@ _base_ = 'regionlets-small.py'
 
 recipe = dict(
     image_size_range=(512, 640),
-    length=2.0,
+    work=280,
     rate=2.1e-3,
     limits=dict(
         train_cfg=dict(
             rpn=None,
             rpn_proposal=dict(nms_pre=300, max_per_img=48),
-            rcnn=dict(sampler=dict(num=48, pos_fraction=0.625)),
+            rcnn=None,
         ),
         test_cfg=dict(rpn=dict(nms_pre=600, max_per_img=100)),
     ),
@@ -50,6 +50,7 @@ model = dict(
         in_channels=128,
         probe_channels=384,
         probe_stride=16,
+        class_gain=1.0,
         bbox_roi_extractor=dict(
             out_channels=64,
             featmap_strides=[8, 16],
@@ -67,18 +68,20 @@ model = dict(
             in_channels=64,
             roi_feat_size=5,
             with_reg=False,
+            loss_cls=dict(type='CrossEntropyLoss', loss_weight=2.0),
             trunk=dict(type='FCTrunk', out_channels=384, dropout=0.15),
         ),
     ),
     train_cfg=dict(
         rpn=None,
         rpn_proposal=recipe['limits']['train_cfg']['rpn_proposal'],
-        rcnn=dict(recipe['limits']['train_cfg']['rcnn'], assigner=dict(pos_iou_thr=0.4, neg_iou_thr=0.4)),
+        rcnn=dict(assigner=dict(pos_iou_thr=0.4, neg_iou_thr=0.4), sampler=dict(num='auto', pos_fraction=0.625)),
     ),
     test_cfg=dict(rpn=recipe['limits']['test_cfg']['rpn'], rcnn=dict(score_thr=0.001)),
 )
 
 train_dataloader = dict(
+    batch_size=4,
     dataset=dict(
         pipeline=[
             dict(type='LoadImageFromFile'),

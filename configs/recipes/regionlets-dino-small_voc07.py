@@ -5,6 +5,7 @@ load_from = None
 data_root = 'data/VOCdevkit/VOC2007'
 recipe = dict(most_objects=24, mirror_classes=[])
 feature_cache = dict(views=2)
-train_dataloader = dict(batch_size=4, dataset=dict(split='trainval', indices=4611))
+train_dataloader = dict(dataset=dict(split='trainval', indices=4611))
 val_dataloader = dict(dataset=dict(split='trainval', indices=-400))
 train_cfg = dict(max_iters=9000)
+model = dict(roi_head=dict(class_gain=0.3, bbox_head=dict(loss_cls=dict(loss_weight=0.5))))

@@ -20,7 +20,7 @@ from .suppression import Suppression
 
 _NO_FIT, _FULL_FIT = 0.4, 0.8
 _SHAKE = 0.08  # The deviation of a true box's sides, as a share of its size, where it stands in for a proposal.
-_CLASS_WEIGHT, _FIT_WEIGHT, _EDGE_WEIGHT = 0.5, 2, 4
+_FIT_WEIGHT, _EDGE_WEIGHT = 2, 4
 
 
 class EdgeNetworks(NamedTuple):
@@ -66,6 +66,8 @@ class EdgeTraining(NamedTuple):
     sampler: Sampler
     adds_objects: bool
     """Whether a shaken copy of each true box is a candidate too."""
+    class_weight: float
+    """Of the loss on the classes."""
 
     def sample(self, proposals: Proposals, truth: Truth) -> tuple[Tensor, Tensor]:
         """The ``(B, S, 4)`` boxes to train on, and which of them are in use."""
@@ -88,7 +90,7 @@ class EdgeTraining(NamedTuple):
         true_fit = ((overlaps - _NO_FIT) / (_FULL_FIT - _NO_FIT)).clamp(0, 1).to(fit)
         fit_losses = F.binary_cross_entropy_with_logits(fit, true_fit, reduction='none')
         return dict(
-            loss_cls=_CLASS_WEIGHT * _weighted_mean(class_losses, overlaps),
+            loss_cls=self.class_weight * _weighted_mean(class_losses, overlaps),
             loss_fit=_FIT_WEIGHT * _weighted_mean(fit_losses, valid),
             loss_bbox=_EDGE_WEIGHT * edge_loss,
         )

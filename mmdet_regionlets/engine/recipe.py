@@ -9,15 +9,20 @@ from mmengine.config import Config
 
 from ..annotations import Record, class_key
 from ..errors import UserError
-from .config_tree import UNSET, dicts, lookup
+from .config_tree import UNSET, assign, dicts, lookup
 from .limits import apply_limits
 from .mirror_classes import mirror_classes
 
 AUTO = 'auto'
-SETTINGS = ('image_size', 'image_size_range', 'length', 'rate', 'limits', 'most_objects', 'mirror_classes', 'tiles')
+SETTINGS = (
+    *('image_size', 'image_size_range', 'length', 'work', 'rate'),
+    *('limits', 'most_objects', 'mirror_classes', 'tiles'),
+)
 """The keys of a config's ``recipe``."""
 _SMALL_OBJECT = 24  # Pixels that small objects should have in the network's input.
 _CLASS_VOICE = 10  # Objects that a class needs for its size to count on its own.
+_SAMPLES, _FEWEST_SAMPLES = 'model.train_cfg.rcnn.sampler.num', 48
+_SHORTEST_AS = 150  # Images. With `recipe.work`, a smaller set trains for as long as this one.
 _VIEWS = 900  # Those that a run caches in all, at a long side of 512.
 _MOST_VIEWS = 24  # Of one image.
 _ONE_VIEW_ABOVE = 4700  # Images at that size. Two views of more would pass the cache's default bound.
@@ -72,6 +77,7 @@ def fit_recipe(cfg: Config, records: Sequence[Record], processes: int) -> None:
     strides = lookup(cfg, 'model.rpn_head.anchor_generator.strides')
     apply_shapes(cfg, side, {} if strides == UNSET else anchor_shapes(records, side, strides))
     _fit_limits(cfg, records)
+    _fit_samples(cfg, records)
     _fit_flips(cfg, records)
     _fit_views(cfg, len(records))
     _fit_schedule(cfg, len(records), processes)
@@ -83,6 +89,13 @@ def _fit_limits(cfg: Config, records: Sequence[Record]) -> None:
     if not isinstance(objects := cfg.recipe.get('most_objects', 0), int) or objects < 0:
         raise UserError(f"recipe.most_objects is 'auto' or a whole number, not {objects!r}")
     apply_limits(cfg, objects)
+
+
+def _fit_samples(cfg: Config, records: Sequence[Record]) -> None:
+    """Training costs time for each sampled box, so their number follows the usual image and not the fullest."""
+    if lookup(cfg, _SAMPLES) == AUTO:
+        usual = sum(not box.crowd for record in records for box in record.boxes) / max(len(records), 1)
+        assign(cfg, _SAMPLES, int(np.clip(8 * round(usual / 2), _FEWEST_SAMPLES, 4 * _FEWEST_SAMPLES)))
 
 
 def _fit_flips(cfg: Config, records: Sequence[Record]) -> None:
@@ -102,6 +115,15 @@ def _fit_views(cfg: Config, images: int) -> None:
         cache['views'] = 1 if work > _ONE_VIEW_ABOVE else int(np.clip(round(_VIEWS / work), 2, _MOST_VIEWS))
 
 
+def _images_shown(cfg: Config, images: int) -> float:
+    """At a length of 1. With ``recipe.work``, a run whose steps take longer has fewer of them."""
+    if not cfg.recipe.get('work'):
+        return max(140 * math.sqrt(images), 8 * images)
+    samples = lookup(cfg, _SAMPLES)
+    effort = 0.6 * (cfg.recipe.image_size / 512) ** 2 + 0.4 * (samples / _FEWEST_SAMPLES if samples != UNSET else 1)
+    return max(cfg.recipe.work * math.sqrt(max(images, _SHORTEST_AS)), 8 * images) / effort
+
+
 def _fit_schedule(cfg: Config, images: int, processes: int) -> None:
     loader, loop, optimizer = cfg.train_dataloader, cfg.train_cfg, cfg.optim_wrapper.optimizer
     if loader.batch_size == AUTO:
@@ -110,7 +132,7 @@ def _fit_schedule(cfg: Config, images: int, processes: int) -> None:
     if optimizer.lr == AUTO:  # For Adam, the rate follows the batch's square root.
         optimizer.lr = float(f'{cfg.recipe.rate * math.sqrt(batch / 2):.3g}')
     if loop.get('max_iters') == AUTO:
-        loop.max_iters = 50 * math.ceil(cfg.recipe.length * max(140 * math.sqrt(images), 8 * images) / batch / 50)
+        loop.max_iters = 50 * math.ceil(cfg.recipe.length * _images_shown(cfg, images) / batch / 50)
     for node, key in ((loop, 'val_interval'), (cfg.default_hooks.checkpoint, 'interval')):
         if node.get(key) == AUTO:
             node[key] = math.ceil(loop.max_iters / 5) if 'max_iters' in loop else 1

@@ -49,7 +49,7 @@ _EDGES = {
     'roi_head': dict(
         type='EdgeRoIHead', in_channels=8, probe_channels=8, probe_stride=64, edge_channels=4, edge_size=6
     ),
-    'roi_head.bbox_head.with_reg': False,
+    'roi_head.bbox_head': dict(with_reg=False, loss_bbox=dict(_delete_=True, type='SmoothL1Loss')),
 }
 _FPN_CONFIG, _DC5_CONFIG = 'stock', 'faster-rcnn_r101-dc5_60k_voc0712'
 

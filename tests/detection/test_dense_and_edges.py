@@ -126,13 +126,13 @@ def test_the_edge_losses_are_those_of_a_scalar_loop(count, seed):
     def mean(pairs):
         return sum((weight * value for weight, value in pairs), torch.zeros(())) / max(sum(w for w, _ in pairs), 1)
 
-    rules = EdgeTraining(Matcher(0.4, (0, 0.4)), Sampler(40, 40), adds_objects=False)
+    rules = EdgeTraining(Matcher(0.4, (0, 0.4)), Sampler(40, 40), adds_objects=False, class_weight=0.5)
     expected = dict(loss_cls=0.5 * mean(classes), loss_fit=2 * mean(fits), loss_bbox=4 * mean(edges))
     assert_close(rules.losses(NETWORKS, proposals_of(boxes), truth_of(objects, labels)), expected, rtol=1e-4, atol=1e-5)
 
 
 def test_an_object_that_no_proposal_finds_is_trained_by_a_shaken_copy():
-    objects, rules = torch.tensor([[10.0, 10, 50, 40]]), EdgeTraining(Matcher(0.4, (0, 0.4)), Sampler(8, 4), True)
+    objects, rules = torch.tensor([[10.0, 10, 50, 40]]), EdgeTraining(Matcher(0.4, (0, 0.4)), Sampler(8, 4), True, 1)
     boxes, valid = rules.sample(proposals_of(torch.tensor([[60.0, 45, 70, 55]])), truth_of(objects))
     shaken, background = box_iou(boxes[valid], objects)[:, 0]
     assert 0.4 < shaken < 1 and background == 0
@@ -185,6 +185,7 @@ def test_the_detector_learns_an_image_by_heart():
         ({'roi_head.edge_size': 7}, 'even'),
         ({'roi_head.passes': -1}, 'passes'),
         ({'roi_head.bbox_head.with_reg': True}, 'with_reg=False'),
+        ({'roi_head.bbox_head.loss_bbox.loss_weight': 2}, 'does not serve a loss_bbox'),
         ({'train_cfg.rcnn.assigner.gpu_assign_thr': 5}, 'does not serve gpu_assign_thr'),
     ],
 )

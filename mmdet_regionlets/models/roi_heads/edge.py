@@ -4,7 +4,7 @@ import functools
 from typing import Any
 
 import torch
-from mmdet.models import StandardRoIHead
+from mmdet.models import CrossEntropyLoss, SmoothL1Loss, StandardRoIHead
 from mmdet.registry import MODELS
 from mmengine.structures import InstanceData
 from torch import Tensor, nn
@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from ...detection.edge_stage import EdgeNetworks, EdgeTesting, EdgeTraining
 from ...errors import UserError
 from ..detectors import samples as padded
-from ..detectors.part_rules import Unserved, matcher_of, sampler_of, suppression_of
+from ..detectors.part_rules import Unserved, matcher_of, require, require_type, sampler_of, suppression_of
 from ..layers.edge_network import EdgeNetwork
 from ..roi_extractors.roi_align import RoIAlignExtractor
 
@@ -83,11 +83,20 @@ class EdgeRoIHead(StandardRoIHead):
         logits = torch.cat([logits[:, :-1] * self.class_gain, logits[:, -1:]], 1)
         return logits + self.bbox_head.probe(self.probe_extractor([probed], rois).flatten(1))
 
+    def _training_rules(self) -> EdgeTraining:
+        """The stage computes its own losses, so it refuses any setting of the box head's that it would ignore."""
+        classes, boxes, sampler = self.bbox_head.loss_cls, self.bbox_head.loss_bbox, self.bbox_sampler
+        require_type(classes, CrossEntropyLoss)
+        require(not (classes.use_sigmoid or classes.class_weight), 'these settings of CrossEntropyLoss')
+        require(type(boxes) is SmoothL1Loss and boxes.beta == boxes.loss_weight == 1, 'a loss_bbox')
+        require(self.train_cfg.get('pos_weight', -1) <= 0, 'pos_weight')
+        matcher = matcher_of(self.bbox_assigner)
+        return EdgeTraining(matcher, sampler_of(sampler), sampler.add_gt_as_proposals, classes.loss_weight)
+
     def rules(self, training: bool) -> EdgeTraining | EdgeTesting:
         try:
             if training:
-                sampler = self.bbox_sampler
-                return EdgeTraining(matcher_of(self.bbox_assigner), sampler_of(sampler), sampler.add_gt_as_proposals)
+                return self._training_rules()
             least, most = self.test_cfg['score_thr'], self.test_cfg['max_per_img']
             suppression = suppression_of(self.test_cfg['nms'], most if most > 0 else None, least)
         except Unserved as part:
