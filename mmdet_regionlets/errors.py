@@ -26,6 +26,11 @@ def suggestion(name: str, known: Iterable[str], likeness: float = 0.5) -> str:
     return f' (did you mean {spellings[near[0]]!r}?)' if near else ''
 
 
+def counted(count: int, noun: str) -> str:
+    """Such as ``1 image`` or ``2 images``."""
+    return f'{count} {noun}' + 's' * (count != 1)
+
+
 @contextmanager
 def building(what: str) -> Iterator[None]:
     """Registries report a wrong name or setting in a config with these exceptions."""

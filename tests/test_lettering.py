@@ -34,7 +34,7 @@ def system_fonts(tmp_path, monkeypatch):
     (tmp_path / 'broken.ttf').write_text('no font')
     monkeypatch.setattr(matplotlib.font_manager, 'findSystemFonts', lambda: list(map(str, tmp_path.glob('*.ttf'))))
     yield
-    for cached in (lettering.runs_of, detections._black_on, detections._caption):
+    for cached in (lettering.runs_of, detections._text_on, detections._caption):
         cached.cache_clear()
 
 
@@ -66,3 +66,13 @@ def test_a_box_is_drawn_on_its_own_outermost_pixels():
     expected = np.zeros_like(marked)
     expected[40:90, 10:90], expected[41:89, 11:89] = True, False
     assert np.array_equal(marked[40:], expected[40:]) and marked[39, 10:60].all()
+
+
+@pytest.mark.parametrize('label', range(20))
+def test_a_caption_stands_out_from_every_classes_colour(label):
+    found = [dict(name='犬', label=label, score=0.5, box=[10, 40, 90, 90])]
+    picture = detections.draw_detections(np.zeros((100, 160, 3), np.uint8), found)
+    ink_and_ground = np.array([picture[32, 16], picture[39, 10]])[:, ::-1] / 255
+    linear = np.where(ink_and_ground <= 0.04045, ink_and_ground / 12.92, ((ink_and_ground + 0.055) / 1.055) ** 2.4)
+    darker, lighter = sorted(linear @ (0.2126, 0.7152, 0.0722) + 0.05)
+    assert lighter / darker >= 4.5  # WCAG's least contrast for text.

@@ -91,7 +91,7 @@ train_dataloader = dict(
             dict(type='RandomFlip', prob='auto'),
             dict(type='PackDetInputs'),
         ]
-    )
+    ),
 )
 optim_wrapper = dict(
     type='auto',

@@ -29,7 +29,9 @@ def compare(runs: StrPath | Iterable[StrPath], *more: StrPath, quiet: bool = Fal
     given = [*([runs] if isinstance(runs, str | os.PathLike) else runs), *more]
     if not given:
         raise UserError('give the run folders to compare')
-    records = [read_run(folder) for folder in {Path(each).resolve(): Path(each) for each in given}.values()]
+    paths = [*{Path(each).resolve(): Path(each) for each in given}.values()]
+    others = _beside_runs(paths)
+    records = [read_run(folder) for folder in paths if folder not in others]
     groups: dict[str, list[RunRecord]] = {}
     for record in records:
         kind = sorted(record.settings.items()), record.training_data, record.protocol, [*record.scores], record.state
@@ -50,11 +52,19 @@ def compare(runs: StrPath | Iterable[StrPath], *more: StrPath, quiet: bool = Fal
         ],
         warnings=list(_warnings(list(groups.values()), protocols)),
     )
+    if others:
+        result['warnings'].append(f'left out, for lack of a checkpoint: {", ".join(map(str, others))}')
     if not quiet:
         print(_table(result['groups']), flush=True)
         for warning in result['warnings']:
             print(f'warning: {warning}', file=sys.stderr)
     return result
+
+
+def _beside_runs(paths: Sequence[Path]) -> list[Path]:
+    """What ``work_dirs/*`` matches besides runs, such as the folders of `test` and `predict`."""
+    others = [path for path in paths if path.exists() and path.suffix != '.pth' and not any(path.glob('*.pth'))]
+    return others if len(others) < len(paths) else []
 
 
 def _letters(values: Iterable[Hashable]) -> dict[Any, str]:

@@ -1,5 +1,6 @@
 """The verb `export`."""
 
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -43,6 +44,7 @@ def export(
     detector = ExportedDetector(predictor.model, min_score)
     preprocessing = Preprocessing(predictor.pipeline.transforms, predictor.model.data_preprocessor)
     path.parent.mkdir(parents=True, exist_ok=True)
+    print('Tracing the network, which can take a minute', file=sys.stderr)
     content = build_graph(preprocessing, detector, predictor.classes).SerializeToString()
     with replacing(path) as partial:
         partial.write_bytes(content)

@@ -58,6 +58,8 @@ def open_weights(
             _adopt_recipe(cfg, checkpoint, path)
     request = make_request(cfg, _heed_recipe_options(cfg, as_options(cfg_options), checkpoint), layers=layers)
     require_tiles(request.cfg, checkpoint, path)
+    if request.cfg.model.get('type') == 'FixedShapeFasterRCNN' and 'tiles' in request.cfg.model:
+        raise UserError(f'{path} works on whole images; leave out model.tiles, or train with recipe.tiles=True')
     classes, listed = stored_classes(checkpoint), listed_classes(request.cfg)
     if classes and 'classes' in request.options and [*map(class_key, listed)] != [*map(class_key, classes)]:
         raise UserError(f'the classes are those of the weights ({", ".join(classes)}); leave out classes')

@@ -30,7 +30,7 @@ from ..engine.settings import as_options, override
 from ..engine.starting import join, on_main
 from ..engine.stored_config import trains_without_flips
 from ..engine.threshold import latest_evaluation, use_stored_threshold
-from ..errors import UserError
+from ..errors import UserError, counted
 from ..evaluation.summary import class_table, headline
 from ..paths import StrPath
 from ..visualization.report.findings import findings
@@ -204,7 +204,7 @@ def _refuse_pictures_in_data(pictures: Path, dataset: Any) -> None:
 def _protocol(dataset: Any, trained_on: int | None) -> str:
     root = Path(getattr(dataset, 'data_root', None) or '')
     part = getattr(dataset, 'split', None) or Path(getattr(dataset, 'ann_file', '')).stem
-    words = f'{(root.parent if root.is_file() else root).name} {part}, {len(dataset)} images'.strip()
+    words = f'{(root.parent if root.is_file() else root).name} {part}, {counted(len(dataset), "image")}'.strip()
     return f'{words} ({trained_on} trained on)' if trained_on else words
 
 

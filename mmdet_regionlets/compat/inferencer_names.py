@@ -17,6 +17,7 @@ def _load_model_from_metafile(self: BaseInferencer, model: str) -> tuple[Config,
         return _stock(self, model)
     # The inferencer has just made `_SCOPE` the default scope, but this package's modules are registered under 'mmdet'.
     DefaultScope.get_instance(f'mmdet-{len(DefaultScope._instance_dict)}', scope_name='mmdet')
+    self.scope = 'mmdet'
     if not (entry := next((entry for entry in with_weights() if entry.name == model), None)):
         raise UserError(f'{model} is no published name{suggestion(model, (each.name for each in with_weights()))}')
     if is_url(entry.config):  # A config is a program, so none is run straight from a server.

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from mmengine.runner import CheckpointLoader
 
+from ..annotations.files import is_image
 from ..errors import UserError
 from ..paths import StrPath, replacing
 from ..zoo.weights import find_weights
@@ -52,6 +53,16 @@ def _allowed() -> list[Any]:
     ]
 
 
+def _refuse_other_kinds(name: str) -> None:
+    """A file that users give in place of weights is not damaged, and holds no hidden code."""
+    if name.endswith('.py'):
+        raise UserError(f'{name} is a config, not weights; give a run folder, a weights file or a zoo name')
+    if name.endswith('.onnx'):
+        raise UserError(f'{name} is for ONNX Runtime; give the weights that it was exported from')
+    if is_image(name):
+        raise UserError(f'{name} is an image, not weights; name the weights first')
+
+
 def read_checkpoint(source: StrPath) -> dict[str, Any]:
     """A file, a zoo name, a URL or ``hf://``. The result always has ``state_dict`` and ``meta``."""
     name = str(source)
@@ -68,6 +79,7 @@ def read_checkpoint(source: StrPath) -> dict[str, Any]:
     except FileNotFoundError as error:
         raise UserError(f'the weights {name} do not exist') from error
     except (pickle.UnpicklingError, RuntimeError, EOFError, KeyError, IndexError, OSError) as error:
+        _refuse_other_kinds(name)
         if call := re.search(r'GLOBAL (\S+)', str(error)):
             raise UserError(f'{name} would run code when loaded ({call[1]}), and is refused') from error
         raise DamagedCheckpoint(f'{name} is not a whole PyTorch checkpoint; copy or download it again') from error

@@ -54,4 +54,5 @@ def _refuse_older_than_pytorch(device: torch.device) -> None:
 
 
 def _refusal(name: object, cause: str) -> UserError:
-    return UserError(f'cannot use the device {str(name)!r} ({cause}); try cpu or cuda:0')
+    others = 'cpu or cuda:0' if torch.cuda.is_available() else 'cpu'
+    return UserError(f'cannot use the device {str(name)!r} ({cause}); try {others}')

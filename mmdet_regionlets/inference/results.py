@@ -47,8 +47,8 @@ def stream_results(
             if found.item.moment and found.item.moment.number == 0 and total:
                 total += max(found.item.moment.expected - 1, 0)
             if done == 1 and not quiet:  # One image needs no bar.
-                bar = stack.enter_context(progress_bar('predicting', total, unit='image', initial=1))
-            if bar is not None:
+                bar = stack.enter_context(progress_bar('predicting', total, unit='image', initial=2))
+            elif bar is not None:
                 bar.total = total if total > done else None
                 bar.update()
             if found.item.error:

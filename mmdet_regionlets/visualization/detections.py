@@ -60,15 +60,22 @@ def draw_detections(pixels: np.ndarray, detections: Sequence[dict[str, Any]]) ->
 
 
 @lru_cache(maxsize=1024)
-def _black_on(colour: tuple[int, ...], text: str, size: int) -> tuple[np.ndarray, int]:
+def _text_on(colour: tuple[int, ...], text: str, size: int) -> tuple[np.ndarray, int]:
     """The pixels of a text, and the row of its baseline. Rendering it for each box would slow a video down."""
     mask, baseline = lettering(text, size)
-    return ((1 - np.asarray(mask)[..., None] / 255) * colour).round().astype(np.uint8), baseline
+    share = np.asarray(mask)[..., None] / 255
+    return ((1 - share) * colour + share * _ink_for(colour)).round().astype(np.uint8), baseline
+
+
+def _ink_for(colour: tuple[int, ...]) -> int:
+    """Black or white, whichever has more contrast with a BGR colour."""
+    luminance = (np.array(colour) / 255) ** 2.2 @ (0.0722, 0.7152, 0.2126)
+    return 0 if luminance > 0.18 else 255
 
 
 def _draw_tag(picture: np.ndarray, x: int, y: int, texts: Sequence[str], size: int, colour: tuple[int, ...]) -> None:
     """The texts side by side above a box's corner, and as far as possible within the picture."""
-    parts = [_black_on(colour, text, size) for text in texts]
+    parts = [_text_on(colour, text, size) for text in texts]
     above, below = max(baseline for _, baseline in parts), max(len(part) - baseline for part, baseline in parts)
     width, height = sum(part.shape[1] for part, _ in parts) + 2, above + below + 4
     left, top = max(0, min(x, picture.shape[1] - width)), max(0, y - height)

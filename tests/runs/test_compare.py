@@ -109,6 +109,14 @@ def test_real_runs_and_wrong_folders(trained, stopped, capsys):
         assert main(['compare', str(folder)]) == 1 and words in capsys.readouterr().err
 
 
+def test_the_other_folders_in_work_dirs_are_left_out(run_like):
+    Path('predict').mkdir()
+    Path('notes.txt').touch()
+    result = compare(run_like('a', 0.1), 'notes.txt', 'predict')
+    assert [group['runs'] for group in result['groups']] == [['a']]
+    assert result['warnings'] == ['left out, for lack of a checkpoint: notes.txt, predict']
+
+
 def test_runs_of_format_1_open(old, stopped, monkeypatch):  # noqa: F811
     monkeypatch.chdir(old.base)
     result = compare('flat-run', 'voc-run', stopped.run)

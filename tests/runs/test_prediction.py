@@ -148,11 +148,16 @@ MISTAKES = [
     ('train broken.py', 'SyntaxError'),
     ('test regionlets-small', 'no published weights'),
     ('test RUN --split tset', "no split 'tset'"),
-    ('predict broken.py x.jpg', 'not a whole PyTorch checkpoint'),
+    ('predict broken.py x.jpg', 'is a config, not weights'),
+    ('predict broken.pth x.jpg', 'not a whole PyTorch checkpoint'),
+    ('predict broken.onnx x.jpg', 'is for ONNX Runtime'),
+    ('predict broken.jpg DATA', 'name the weights first'),
+    ('predict RUN broken.jpg --out result.jpg', '--out takes a folder'),
+    ('predict RUN broken.jpg --cfg-options model.tiles.zoom=0.5', 'works on whole images'),
     ('predict nothing.pth x.jpg', 'not a file'),
     ('predict RUN x.jpg --device gpu', 'gpu'),
     ('predict RUN x.jpg --min-score 30', 'from 0 to 1'),
-    ('predict RUN *.jpg', 'matches no images or videos'),
+    ('predict RUN *.png', 'matches no images or videos'),
     ('predict RUN x.jpg --format yolo --out .', 'needs an empty folder'),
     ('publish .', 'no checkpoint'),
 ]
@@ -160,10 +165,24 @@ MISTAKES = [
 
 @pytest.mark.parametrize(('words', 'message'), MISTAKES)
 def test_a_mistake_gets_one_line(words, message, trained, capsys):
-    Path('broken.py').write_text('model = (')
+    for suffix in ('py', 'pth', 'onnx', 'jpg'):
+        Path(f'broken.{suffix}').write_text('model = (')
     assert main([{'RUN': str(trained[0]), 'DATA': str(trained[1])}.get(word, word) for word in words.split()]) == 1
     (line,) = capsys.readouterr().err.splitlines()
     assert line.startswith('error: ') and message in line
+
+
+def test_a_mistyped_image_leaves_the_folder_free(trained, image, capsys):
+    assert main(['predict', str(trained[0]), 'phtoo.jpg', '--out', 'out']) == 1
+    assert capsys.readouterr().err == 'error: phtoo.jpg does not exist\n'
+    assert main(['predict', str(trained[0]), str(image), '--out', 'out', '--min-score', '1']) == 0
+    assert capsys.readouterr().out.startswith('0 objects in 1 image. ')
+
+
+def test_a_bar_in_a_log_ends_its_line(trained, image, capsys):
+    assert main(['predict', str(trained[0]), str(image), 'missing.jpg']) == 1
+    log = capsys.readouterr().err
+    assert '2/2' in log and log.endswith('\n')
 
 
 @pytest.mark.parametrize('words', [['--help'], ['zoo', '--json'], ['check', 'DATA'], ['check', 'DATA', '--json']])

@@ -8,10 +8,17 @@ from tqdm import tqdm
 from ...evaluation.summary import headline
 
 
+class _Bar(tqdm):
+    def refresh(self, *args: Any, **kwargs: Any) -> Any:
+        """`tqdm.write` shows a bar before its delay is over, and tqdm would then not end that line."""
+        self.delay = 0
+        return super().refresh(*args, **kwargs)
+
+
 def progress_bar(description: str, total: int, **kwargs: Any) -> tqdm:
     """A bar with the time left. Into a file or a pipe, it is redrawn twice a minute."""
     pace = {} if sys.stderr.isatty() else dict(mininterval=30, maxinterval=30, delay=5)
-    return tqdm(desc=description, total=total, dynamic_ncols=True, smoothing=0.02, **pace, **kwargs)
+    return _Bar(desc=description, total=total, dynamic_ncols=True, smoothing=0.02, **pace, **kwargs)
 
 
 class ProgressHook(Hook):
