@@ -44,6 +44,8 @@ def with_validation(stated: Splits, root: str, ledger: Ledger) -> Splits:
     records = stated['train']
     train, val, shares_scenes = divide(records, ledger)
     message = f'it has no validation split of its own, so {len(val)} of {len(records)} training images are held out'
+    if not val:
+        message = 'it has no image to spare for validation, which training needs; label more images of each class'
     ledger.warn('held-out', root, message)
     if shares_scenes:
         message = 'it has too few different scenes to hold one out, so validation flatters the detector; add others'

@@ -133,6 +133,8 @@ def measure(
         for line in class_table(metrics):
             print(line)
         notes = list(_notes(trained, seen, dataset))
+        if data is not None and split is None and plan.chosen_images:
+            notes.append('the images that these weights were trained on are left out; --split all scores those too')
         for note in notes:
             print(f'note: {note}')
         if show_dir:

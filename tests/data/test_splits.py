@@ -159,3 +159,8 @@ def test_l7_lists_of_two_folds_stop(tmp_path):
     voc(tmp_path, train='abc', val='de')
     write(tmp_path / 'fold1/train.txt', 'JPEGImages/d.jpg\nJPEGImages/e.jpg\n')
     assert kinds(tmp_path) == ['two-readings']
+
+
+def test_check_says_when_training_would_have_no_validation(tmp_path):
+    (problem,) = voc(tmp_path, trainval='a').problems
+    assert 'no image to spare for validation' in problem.message

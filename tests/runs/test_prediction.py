@@ -118,12 +118,14 @@ def test_the_test_tool_takes_a_recipes_name_and_tta(trained, capsys):
 def test_a_folder_without_splits_is_tested_whole_unless_trained_on(trained, capsys):
     shutil.copytree(trained[1] / 'val', 'flat')
     mmdet_regionlets.test(trained[0], 'flat', cfg_options=QUICK)
-    assert 'flat all, 12 images' in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert 'flat all, 12 images' in printed and 'left out' not in printed
     run = tiny.train('flat', 1)
     shutil.move('flat', 'moved')
     mmdet_regionlets.test(run.work_dir, 'moved', cfg_options=QUICK)
     held_out = mmdet_regionlets.check('moved')['splits']['val']['images']
-    assert held_out in (2, 3) and f'moved val, {held_out} images' in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert held_out in (2, 3) and f'moved val, {held_out} images' in printed and 'trained on are left out' in printed
 
 
 def test_weights_that_do_not_fit_the_config_are_refused(trained):
