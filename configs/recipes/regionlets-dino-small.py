@@ -3,7 +3,9 @@ _base_ = 'regionlets-small.py'
 
 recipe = dict(
     image_size_range=(512, 640),
+    start='voc-small',
     work=280,
+    gpu_length=3,
     rate=2.1e-3,
     limits=dict(
         train_cfg=dict(

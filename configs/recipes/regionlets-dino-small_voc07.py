@@ -1,9 +1,8 @@
 # The run that gave the weights `voc-small`. The last 400 images of trainval choose the weights and the threshold.
 _base_ = 'regionlets-dino-small.py'
 
-load_from = None
 data_root = 'data/VOCdevkit/VOC2007'
-recipe = dict(most_objects=24, mirror_classes=[])
+recipe = dict(start=None, most_objects=24, mirror_classes=[])
 feature_cache = dict(views=2)
 train_dataloader = dict(dataset=dict(split='trainval', indices=4611))
 val_dataloader = dict(dataset=dict(split='trainval', indices=-400))

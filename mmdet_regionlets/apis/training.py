@@ -23,6 +23,7 @@ from ..engine.devices import using_device
 from ..engine.hooks.progress import ProgressHook
 from ..engine.own_modules import own_imports
 from ..engine.plan import Machine, Plan, make_plan, total_batch
+from ..engine.recipe_start import choose_start
 from ..engine.request import Request
 from ..engine.runner import RegionletsRunner
 from ..engine.settings import as_options, load_config, make_request
@@ -144,6 +145,8 @@ def _with_flags(cfg: Config, options: Mapping[str, Any], amp: bool, auto_scale_l
 
 
 def _plan_new_run(request: Request) -> Plan:
+    if news := choose_start(request):
+        say(news)
     if (start := request.cfg.get('load_from')) and '://' not in str(start):
         request.cfg.load_from = str(find_weights(start))
     return make_plan(request, data_for_new_run(request.cfg), Machine.current())

@@ -100,7 +100,7 @@ def plan_settings(request: Request, data: Data, machine: Machine) -> Plan:
         heed_own_limits(cfg, request)
         records = [record for node in nodes for record in data.records(node)]
         notes += choose_tiles(cfg, records, classes, request.asked)
-        fit_recipe(cfg, as_trained_on(cfg, records), machine.processes)
+        fit_recipe(cfg, as_trained_on(cfg, records), machine.processes, machine.device == 'cuda')
     train_on_crops(cfg)
     fit_head_input(cfg)
     follow_trunks(cfg, request)

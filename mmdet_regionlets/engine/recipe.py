@@ -15,7 +15,7 @@ from .mirror_classes import mirror_classes
 
 AUTO = 'auto'
 SETTINGS = (
-    *('image_size', 'image_size_range', 'length', 'work', 'rate'),
+    *('image_size', 'image_size_range', 'length', 'work', 'gpu_length', 'rate', 'start'),
     *('limits', 'most_objects', 'mirror_classes', 'tiles'),
 )
 """The keys of a config's ``recipe``."""
@@ -69,7 +69,7 @@ def apply_shapes(cfg: Config, side: int, anchors: dict[str, list[float]]) -> Non
                 node.update({**anchors, **node})
 
 
-def fit_recipe(cfg: Config, records: Sequence[Record], processes: int) -> None:
+def fit_recipe(cfg: Config, records: Sequence[Record], processes: int, on_gpu: bool = False) -> None:
     """Fill in what a recipe leaves to the training ``records``, and nothing else."""
     if cfg.recipe.image_size == AUTO:
         cfg.recipe.image_size = image_side(records, *cfg.recipe.image_size_range)
@@ -80,7 +80,7 @@ def fit_recipe(cfg: Config, records: Sequence[Record], processes: int) -> None:
     _fit_samples(cfg, records)
     _fit_flips(cfg, records)
     _fit_views(cfg, len(records))
-    _fit_schedule(cfg, len(records), processes)
+    _fit_schedule(cfg, len(records), processes, on_gpu)
 
 
 def _fit_limits(cfg: Config, records: Sequence[Record]) -> None:
@@ -124,7 +124,7 @@ def _images_shown(cfg: Config, images: int) -> float:
     return max(cfg.recipe.work * math.sqrt(max(images, _SHORTEST_AS)), 8 * images) / effort
 
 
-def _fit_schedule(cfg: Config, images: int, processes: int) -> None:
+def _fit_schedule(cfg: Config, images: int, processes: int, on_gpu: bool) -> None:
     loader, loop, optimizer = cfg.train_dataloader, cfg.train_cfg, cfg.optim_wrapper.optimizer
     if loader.batch_size == AUTO:
         loader.batch_size = max(1, (2 if images < 1000 else 4 if images < 5000 else 8) // processes)
@@ -132,7 +132,8 @@ def _fit_schedule(cfg: Config, images: int, processes: int) -> None:
     if optimizer.lr == AUTO:  # For Adam, the rate follows the batch's square root.
         optimizer.lr = float(f'{cfg.recipe.rate * math.sqrt(batch / 2):.3g}')
     if loop.get('max_iters') == AUTO:
-        loop.max_iters = 50 * math.ceil(cfg.recipe.length * _images_shown(cfg, images) / batch / 50)
+        length = cfg.recipe.length * (cfg.recipe.get('gpu_length', 1) if on_gpu else 1)
+        loop.max_iters = 50 * math.ceil(length * _images_shown(cfg, images) / batch / 50)
     for node, key in ((loop, 'val_interval'), (cfg.default_hooks.checkpoint, 'interval')):
         if node.get(key) == AUTO:
             node[key] = math.ceil(loop.max_iters / 5) if 'max_iters' in loop else 1

@@ -16,7 +16,7 @@ from typing import Any
 import torch
 from mmengine import dist
 from mmengine.config import Config
-from mmengine.logging import MMLogger
+from mmengine.logging import MMLogger, print_log
 from mmengine.model import BaseTTAModel, is_model_wrapper, revert_sync_batchnorm
 from mmengine.registry import RUNNERS
 from mmengine.runner import Runner
@@ -41,6 +41,7 @@ from .hooks.guards import FiniteLossHook, diverged
 from .hooks.interrupts import InterruptHook, start_loader
 from .hooks.report import ReportHook
 from .plan import Machine, Plan, fit_engine, plan_settings, plan_splits
+from .recipe_start import choose_start
 from .request import Request
 from .seen_images import Seen, seen_by
 from .settings import speed_up
@@ -108,6 +109,8 @@ class RegionletsRunner(Runner):
                 if 'resume' in request.options or not request.options.get('load_from'):
                     raise
                 refusal = error  # The test tool gives its weights in the same way, to a file with `resume = True`.
+            if not plan and (news := choose_start(request)):
+                print_log(news)
             plan = plan or plan_settings(request, Data(), Machine.current())
         runner = cls.from_plan(plan, cfg.work_dir, launcher=launcher, resume=resume, resume_from=named, device=device)
         runner._refusal = refusal

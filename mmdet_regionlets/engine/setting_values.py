@@ -29,7 +29,12 @@ def _is_pairs(value: Any) -> bool:
 
 _RULES: list[tuple[str, Callable[[Any], bool], tuple[str, ...]]] = [
     ('a whole number from 1', _is_count, ('recipe.image_size', 'train_dataloader.batch_size')),
-    ('a number above 0', lambda value: _is_amount(value) and value > 0, ('recipe.length', 'recipe.rate')),
+    (
+        'a number above 0',
+        lambda value: _is_amount(value) and value > 0,
+        ('recipe.length', 'recipe.rate', 'recipe.work', 'recipe.gpu_length'),
+    ),
+    ('the name of weights, or None', lambda value: isinstance(value, str | None), ('recipe.start',)),
     (
         'a whole number from 1',
         lambda value: _is_amount(value) and value >= 1 and value == int(value),  # 9e4 steps are common.

@@ -23,6 +23,7 @@ DERIVED = {'num_classes': 'the classes', 'roi_feat_size': "the extractor's regio
 """Settings of the model that the plan sets, and from what."""
 FILLED_BY_RECIPE = {
     'recipe.length': 'train_cfg.max_iters',
+    'recipe.work': 'train_cfg.max_iters',
     'recipe.rate': 'optim_wrapper.optimizer.lr',
     'recipe.image_size_range': 'recipe.image_size',
 }

@@ -1,5 +1,6 @@
 """`regionlets-dino-small` through every verb, with tiny untrained timm models in place of its trunks."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -15,9 +16,11 @@ from mmdet_regionlets.engine.checkpoints import read_checkpoint, write_checkpoin
 from mmdet_regionlets.engine.data_on_disk import Data
 from mmdet_regionlets.engine.plan import Machine, plan_settings
 from mmdet_regionlets.engine.recipe import fit_recipe
+from mmdet_regionlets.engine.recipe_start import choose_start
 from mmdet_regionlets.engine.settings import make_request
+from mmdet_regionlets.zoo.weights import find_weights
 
-from ..support import IN_PROCESS, zoo_config
+from ..support import IN_PROCESS, build, zoo_config
 from . import tiny
 from .test_export import assert_agrees
 
@@ -113,3 +116,50 @@ def test_it_is_the_default_and_says_so_if_its_trunks_are_out_of_reach(verb, shap
     printed = capsys.readouterr()
     assert f'Training in {Path("work_dirs", "regionlets-dino-small")}' in printed.out
     assert 'cannot get timm/resnet18.tv_in1k@' in printed.err
+
+
+@pytest.mark.parametrize(
+    ('machine', 'images', 'side', 'objects', 'steps', 'samples'),
+    [
+        (Machine(), 20, 512, 1, 900, 48),  # 280 √150 images, 4 a step.
+        (Machine(), 400, 512, 1, 1400, 48),
+        (Machine(), 400, 640, 1, 1050, 48),  # A step costs 0.6 * 1.56 + 0.4 times as much.
+        (Machine(), 400, 512, 24, 1000, 96),
+        (Machine(), 4000, 512, 1, 8000, 48),  # 8 epochs.
+        (Machine(1, 'cuda'), 400, 512, 1, 4200, 48),
+    ],
+)
+def test_the_length_follows_the_cost_of_a_step_and_the_machine(shapes, machine, images, side, objects, steps, samples):
+    cfg, record = zoo_config('regionlets-dino-small'), Folder(shapes).select('train')[0]
+    cfg.merge_from_dict({'recipe.image_size': side, 'recipe.mirror_classes': []})
+    fit_recipe(cfg, [replace(record, boxes=record.boxes[:1] * objects)] * images, 1, machine.device == 'cuda')
+    assert (cfg.train_cfg.max_iters, cfg.model.train_cfg.rcnn.sampler.num) == (steps, samples)
+
+
+@pytest.mark.parametrize(
+    ('name', 'options', 'news', 'start'),
+    [
+        ('regionlets-dino-small', {'model.test_cfg.rcnn.score_thr': 0.1}, 'Starting from voc-small', 'voc-small-'),
+        ('regionlets-dino-small', {'model.roi_head.passes': 1}, 'since you set model.roi_head.passes', None),
+        ('regionlets-dino-small', {'load_from': None}, None, None),
+        ('regionlets-dino-small', {'load_from': 'mine.pth'}, None, 'mine.pth'),
+        ('regionlets-dino-small', {'recipe.start': None}, None, None),
+        ('regionlets-dino-base', {}, None, None),
+    ],
+)
+def test_it_starts_from_the_shipped_weights_unless_told_otherwise(shapes, name, options, news, start):
+    told = choose_start(request := make_request(zoo_config(name), options, shapes))
+    assert news in told if news else told is None
+    assert Path(request.cfg.load_from).name.startswith(start) if start else request.cfg.load_from is None
+
+
+def test_it_does_not_start_from_weights_that_were_trained_on_the_same_images(real_data):
+    request = make_request(zoo_config('regionlets-dino-small'), {}, real_data / 'voc-mini')
+    assert 'trained on 120 of these images' in choose_start(request) and request.cfg.load_from is None
+
+
+def test_the_shipped_weights_fit_the_recipe_in_every_tensor():
+    stored = read_checkpoint(find_weights('voc-small'))['state_dict']
+    own = build(**zoo_config('regionlets-dino-small').model).state_dict()
+    learned = [{key: each[key].shape for key in each if not key.startswith('backbone.')} for each in (stored, own)]
+    assert learned[0] == learned[1]
