@@ -28,7 +28,7 @@ from ..engine.request import Request
 from ..engine.runner import RegionletsRunner
 from ..engine.settings import as_options, load_config, make_request
 from ..engine.starting import claiming, data_for_new_run, join, on_main, plan_resumed_run
-from ..errors import UserError
+from ..errors import UserError, counted
 from ..evaluation.summary import class_table, headline
 from ..paths import StrPath
 from ..zoo.index import find_config
@@ -212,9 +212,11 @@ def _conclude(runner: RegionletsRunner, run: Path, regions: bool) -> Run:
         write_predictions(predictor, images, run / 'samples', regions=predictor.has_regions, quiet=True)
         for line in class_table(metrics, _PRINTED_CLASSES):
             print(line)
-        print(f'Last weights, on {len(dataset)} validation images: {headline(rows[-1])}')
+        scored = counted(len(dataset), 'validation image')
         if 'metrics' in meta:
-            print(f'Best of {len(rows)} validations, step {meta["iter"]}: {headline(metrics)}')
+            print(f'Best of {counted(len(rows), "validation")}, step {meta["iter"]}, on {scored}: {headline(metrics)}')
+        if 'metrics' not in meta or meta['iter'] != rows[-1]['step']:
+            print(f'Last weights, on {scored}: {headline(rows[-1])}')
     print(f'Weights, plots and sample detections are in {run}')
     print(f'Report: {run / run_folder.REPORT}')
     own_config = ['--config', str(run / run_folder.CONFIG)] if own_imports(runner.cfg) else []
