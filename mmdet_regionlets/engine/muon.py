@@ -19,6 +19,11 @@ _POLYNOMIALS = (
 _LEAST_SIDE = 32
 
 
+def is_hidden(weight: Tensor) -> bool:
+    """Whether it is that of a linear layer or a convolution with many inputs and many outputs."""
+    return weight.ndim in (2, 4) and min(len(weight), weight[0].numel()) >= _LEAST_SIDE
+
+
 def orthogonalised(matrix: Tensor) -> Tensor:
     """Roughly ``U Vᵀ``, where ``matrix`` is ``U S Vᵀ``."""
     if matrix.shape[0] > matrix.shape[1]:
@@ -64,8 +69,8 @@ class MuonAdamW(torch.optim.Optimizer):
                     state['momentum'] = torch.zeros_like(weight)
                 state['momentum'].lerp_(weight.grad, 1 - group['betas'][0])
                 weight.mul_(1 - group['lr'] * group['weight_decay'])
-                is_hidden = weight.ndim in (2, 4) and min(len(weight), weight[0].numel()) >= _LEAST_SIDE
-                (_muon_step if is_hidden and group['muon'] else _adam_step)(weight, weight.grad, state, group)
+                update = _muon_step if group['muon'] and is_hidden(weight) else _adam_step
+                update(weight, weight.grad, state, group)
         return loss
 
 

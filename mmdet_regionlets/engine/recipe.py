@@ -15,7 +15,7 @@ from .mirror_classes import mirror_classes
 
 AUTO = 'auto'
 SETTINGS = (
-    *('image_size', 'image_size_range', 'length', 'work', 'gpu_length', 'rate', 'start'),
+    *('image_size', 'image_size_range', 'length', 'work', 'gpu_length', 'rate', 'start', 'keep'),
     *('limits', 'most_objects', 'mirror_classes', 'tiles'),
 )
 """The keys of a config's ``recipe``."""
@@ -121,7 +121,7 @@ def _images_shown(cfg: Config, images: int) -> float:
         return max(140 * math.sqrt(images), 8 * images)
     samples = lookup(cfg, _SAMPLES)
     effort = 0.6 * (cfg.recipe.image_size / 512) ** 2 + 0.4 * (samples / _FEWEST_SAMPLES if samples != UNSET else 1)
-    return max(cfg.recipe.work * math.sqrt(max(images, _SHORTEST_AS)), 8 * images) / effort
+    return round(max(cfg.recipe.work * math.sqrt(max(images, _SHORTEST_AS)), 8 * images) / effort)
 
 
 def _fit_schedule(cfg: Config, images: int, processes: int, on_gpu: bool) -> None:

@@ -1,13 +1,26 @@
-"""Whether a new run starts from the weights that its recipe names in ``recipe.start``."""
+"""Whether, and how firmly, a new run starts from the weights that its recipe names in ``recipe.start``."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import nn
+
+from ..annotations import class_key
+from ..models.layers.standardise import Standardise
 from ..zoo.weights import find_weights
-from .checkpoints import read_checkpoint
+from .checkpoints import read_checkpoint, stored_classes
+from .class_rows import class_layers
 from .config_tree import folder_datasets, is_under
 from .data_on_disk import Data
+from .muon import is_hidden
 from .request import Request
 from .seen_images import seen_by
 
 _NETWORKS = ('model.backbone', 'model.neck', 'model.rpn_head', 'model.roi_head')
+_FAMILIAR_SHARE = 0.2  # Of the objects. With fewer in the weights' own classes, the weights are loosened.
+_KEPT_FOR_NEW_CLASSES = 0.4
+_RATE_FOR_KNOWN_CLASSES = 0.4
 
 
 def choose_start(request: Request) -> str | None:
@@ -28,8 +41,45 @@ def choose_start(request: Request) -> str | None:
     if changed := [key for key in request.asked if is_under(key, *_NETWORKS) and not key.endswith('.num_classes')]:
         return f'Not starting from {name}, since you set {changed[0]}; load_from={name} loads the parts that fit'
     path, data = find_weights(name), Data()
-    images = [record.image for node in folder_datasets(cfg, 'train', 'val') for record in data.records(node)]
-    if known := len(seen_by(read_checkpoint(path), path, data).trained.intersection(data.images(images))):
+    checkpoint = read_checkpoint(path)
+    records = [record for node in folder_datasets(cfg, 'train', 'val') for record in data.records(node)]
+    images = data.images([record.image for record in records])
+    if known := len(seen_by(checkpoint, path, data).trained.intersection(images)):
         return f'Not starting from {name}, since it was trained on {known} of these images'
-    cfg.load_from = str(path)
+    cfg.load_from, classes = str(path), {*map(class_key, stored_classes(checkpoint))}
+    familiar = [class_key(box.name) in classes for record in records for box in record.boxes]
+    if sum(familiar) >= _FAMILIAR_SHARE * len(familiar):
+        if 'recipe.rate' not in request.asked:  # The full rate would make it forget those classes.
+            cfg.recipe.rate = round(cfg.recipe.rate * _RATE_FOR_KNOWN_CLASSES, 9)
+        return f'Starting from {name}, which knows some of these classes'
+    cfg.recipe.setdefault('keep', _KEPT_FOR_NEW_CLASSES)
     return f'Starting from {name}'
+
+
+@contextmanager
+def loosening(model: nn.Module, keep: float) -> Iterator[None]:
+    """Of the hidden layers that are loaded within this block, keep that share, on top of their fresh values.
+
+    Trained layers are several times as large as fresh ones, and have dropped what their own classes did not need. They
+    then learn new classes worse than fresh layers do. This is "shrink and perturb" (Ash and Adams, 2020).
+    """
+    if keep == 1:
+        yield
+        return
+    by_class = class_layers(model)
+    hidden = [
+        layer
+        for name, layer in model.named_modules()
+        if isinstance(layer, nn.Linear | nn.Conv2d)
+        and is_hidden(layer.weight)
+        and not (name in by_class or name.startswith('backbone.'))
+    ]
+    fresh = {each: each.detach().clone() for layer in hidden for each in layer.parameters()}
+    yield
+    with torch.no_grad():
+        for weight, first in fresh.items():
+            if not torch.equal(weight, first):
+                weight.mul_(keep).add_(first)
+    for layer in model.modules():
+        if isinstance(layer, Standardise):
+            layer.batches.zero_()  # It takes the statistics of the new images.

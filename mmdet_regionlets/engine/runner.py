@@ -41,7 +41,7 @@ from .hooks.guards import FiniteLossHook, diverged
 from .hooks.interrupts import InterruptHook, start_loader
 from .hooks.report import ReportHook
 from .plan import Machine, Plan, fit_engine, plan_settings, plan_splits
-from .recipe_start import choose_start
+from .recipe_start import choose_start, loosening
 from .request import Request
 from .seen_images import Seen, seen_by
 from .settings import speed_up
@@ -284,7 +284,8 @@ class RegionletsRunner(Runner):
                 detector.module if isinstance(detector, BaseTTAModel) else detector, content, filename
             )
         else:
-            load_for_fine_tuning(self.detector, content, filename, self._classes, self.logger)
+            with loosening(self.detector, (self.cfg.get('recipe') or {}).get('keep', 1)):
+                load_for_fine_tuning(self.detector, content, filename, self._classes, self.logger)
         self._has_loaded = True
         self.logger.info(f'Loaded {filename}')
         return content

@@ -34,6 +34,7 @@ _RULES: list[tuple[str, Callable[[Any], bool], tuple[str, ...]]] = [
         lambda value: _is_amount(value) and value > 0,
         ('recipe.length', 'recipe.rate', 'recipe.work', 'recipe.gpu_length'),
     ),
+    ('a number from 0 to 1', lambda value: _is_amount(value) and value <= 1, ('recipe.keep',)),
     ('the name of weights, or None', lambda value: isinstance(value, str | None), ('recipe.start',)),
     (
         'a whole number from 1',

@@ -163,3 +163,32 @@ def test_the_shipped_weights_fit_the_recipe_in_every_tensor():
     own = build(**zoo_config('regionlets-dino-small').model).state_dict()
     learned = [{key: each[key].shape for key in each if not key.startswith('backbone.')} for each in (stored, own)]
     assert learned[0] == learned[1]
+
+
+@pytest.mark.parametrize(
+    ('name', 'options', 'keep', 'rate'),
+    [
+        ('chess', {}, 0.4, 2.1e-3),
+        ('chess', {'recipe.keep': 1}, 1, 2.1e-3),
+        ('coco-mini', {}, None, 8.4e-4),
+        ('coco-mini', {'recipe.rate': 0.005}, None, 0.005),
+    ],
+)
+def test_the_start_is_loosened_for_new_objects_and_gentle_for_known_ones(real_data, name, options, keep, rate):
+    choose_start(request := make_request(zoo_config('regionlets-dino-small'), options, real_data / name))
+    assert request.cfg.load_from and (request.cfg.recipe.get('keep'), request.cfg.recipe.rate) == (keep, rate)
+
+
+def test_loosened_hidden_layers_are_a_share_of_the_stored_ones_plus_the_fresh_ones(run, shapes):
+    def first_weights(**more):
+        more |= {'optim_wrapper.optimizer.lr': 0.0, **IN_PROCESS}
+        return tiny.weights(tiny.train(shapes, 1, more, config=run.work_dir.parent / 'tiny.py').weights)
+
+    stored, fresh = tiny.weights(run.weights), first_weights()
+    loosened = first_weights(load_from=str(run.weights), **{'recipe.keep': 0.25})
+    for name in ('neck.coarse.0.weight', 'neck.finest.mix.bias', 'roi_head.bbox_head.trunk.fc1.weight'):
+        torch.testing.assert_close(loosened[name], 0.25 * stored[name] + fresh[name])
+    outputs = [PROBE, 'rpn_head.layers.0.weight', 'roi_head.edges.last.weight']
+    for name in outputs + [name for name in stored if name.startswith('backbone.')]:
+        assert torch.equal(loosened[name], stored[name]), name
+    assert (stored['neck.scales.0.batches'], loosened['neck.scales.0.batches']) == (4, 1)
