@@ -40,7 +40,8 @@ def main() -> None:
     parser.add_argument('--rounds', type=int, default=3)
     arguments = parser.parse_args()
     images = [to_pixels(each) for each in itertools.islice(expand(arguments.photos), arguments.images)]
-    processor, model = AutoImageProcessor.from_pretrained(DETR), AutoModelForObjectDetection.from_pretrained(DETR)
+    processor = AutoImageProcessor.from_pretrained(DETR)
+    model = AutoModelForObjectDetection.from_pretrained(DETR, use_kernels=False)
     print(hardware())
     print_header('precision', f'{arguments.weights}, ms an image', 'DETR, ms an image', 'speed-up')
     for name, amp in (('fp32', False), ('bf16', True)):

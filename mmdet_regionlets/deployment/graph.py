@@ -14,6 +14,7 @@ import onnx
 import torch
 from torch.export import Dim
 
+from ..compat.pooling_sizes import pooling_any_size
 from ..errors import UserError
 from .any_size import require_any_size
 from .detector import ExportedDetector
@@ -46,7 +47,7 @@ def trace(
     """
     logging.getLogger('torch.onnx').setLevel(logging.ERROR)
     # A trace that fails prints its whole graph so far.
-    with torch.no_grad(), warnings.catch_warnings(), contextlib.redirect_stderr(io.StringIO()):
+    with torch.no_grad(), pooling_any_size(), warnings.catch_warnings(), contextlib.redirect_stderr(io.StringIO()):
         warnings.simplefilter('ignore')
         try:
             program: Any = torch.onnx.export(

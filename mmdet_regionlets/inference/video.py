@@ -48,9 +48,11 @@ def read_frames(path: StrPath) -> Generator[tuple[Moment, np.ndarray], None, Non
     """Each frame as ``(H, W, 3)`` uint8 BGR. A damaged file gives all that can be read, and then raises `BadFile`."""
     import av
 
+    # Before release 19, PyAV refuses a file whose title is not UTF-8 unless it is told otherwise.
+    lenient: dict[str, Any] = dict(metadata_errors='replace') if int(av.__version__.partition('.')[0]) < 19 else {}
     try:
         # With an absolute path, FFmpeg takes no name for a URL.
-        with av.open(os.path.abspath(path), metadata_errors='replace') as container:
+        with av.open(os.path.abspath(path), **lenient) as container:
             yield from _shown_frames(container)
     except OSError as error:
         raise BadFile(f'cannot read it ({error.strerror})') from error
@@ -65,6 +67,7 @@ def _shown_frames(container: Any) -> Iterator[tuple[Moment, np.ndarray]]:
     if stream is None or stream.codec_context is None:
         raise BadFile('it holds no video that can be decoded')
     rate = stream.average_rate or stream.guessed_rate or _USUAL_RATE
+    rate = Fraction(rate.numerator, rate.denominator)  # Since release 19, PyAV has a type of its own.
     expected = stream.frames or round(_stated_seconds(container) * rate)
     stretch = stream.sample_aspect_ratio or 1  # The pixels of DVDs and of some cameras are not square.
     converter, matrix, start, time = VideoReformatter(), None, 0.0, 0.0

@@ -266,6 +266,8 @@ def test_every_config_that_names_the_detector_is_served_and_the_reports_own_rows
         if cfg.type != 'FixedShapeFasterRCNN':
             assert path.parent.name not in ('recipes', 'deep_regionlets', 'decoupled')
         elif (heads := repr([cfg.rpn_head, cfg.roi_head, cfg.train_cfg, cfg.test_cfg])) not in served:
+            if cfg.train_cfg.rcnn.sampler.num == 'auto':  # The plan fills it in from the data.
+                cfg.train_cfg.rcnn.sampler.num = 48
             with torch.device('meta'):
                 model = build(**dict(cfg, backbone=dict(type='FCTrunk', in_channels=1, roi_feat_size=(1, 1)))).train()
             served[heads] = rules.training_rules(model), rules.testing_rules(model)

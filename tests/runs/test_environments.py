@@ -74,7 +74,7 @@ def obeying_permissions():
 @posix
 def test_e3_a_read_only_install_and_home_train_and_predict(shapes, tmp_path):
     install, home, temporary = (tmp_path / name for name in ('install', 'home', 'temporary'))
-    for part in ('mmdet_regionlets', 'configs'):
+    for part in ('mmdet_regionlets', 'configs', 'weights'):
         shutil.copytree(CHECKOUT / part, install / part, ignore=shutil.ignore_patterns('__pycache__'))
     for part in ('_regionlets_boot.py', 'model-index.yml'):
         shutil.copy(CHECKOUT / part, install)

@@ -139,3 +139,14 @@ def test_u7_a_loop_that_stops_early_leaves_a_video_that_plays(predictor, frames)
     shown = played('out/long.det.mp4')[0]
     assert 3 <= len(shown) == len(json.loads(Path('out/predictions.json').read_text())) < 10
     assert shown[0].shape == (666, 890, 3)
+
+
+def test_a_title_that_is_not_utf8_does_no_harm(tmp_path):
+    with av.open(str(path := tmp_path / 'titled.mkv'), 'w') as container:
+        container.metadata['title'] = 'cafX-title'
+        stream = container.add_stream('mpeg4', rate=25, width=64, height=48)
+        frame = av.VideoFrame.from_ndarray(np.zeros((48, 64, 3), np.uint8), format='bgr24')
+        container.mux([*stream.encode(frame), *stream.encode()])
+    assert b'cafX-title' in (content := path.read_bytes())
+    path.write_bytes(content.replace(b'cafX-title', b'caf\xe9-title'))
+    assert [pixels.shape for _, pixels in read_frames(path)] == [(48, 64, 3)]

@@ -8,7 +8,6 @@ from mmdet_regionlets.paths import ROOT
 from mmdet_regionlets.zoo.index import shipped
 
 from ..runs.test_export import assert_agrees
-from ..support import IN_PROCESS
 
 
 @pytest.mark.parametrize('name', [each.name for each in shipped() if each.weights])
@@ -18,7 +17,7 @@ def test_each_file_is_small_and_has_a_card(name):
 
 
 def test_voc_small_finds_the_objects_of_unseen_images(real_data):
-    few = {'test_dataloader.dataset.indices': 20, **IN_PROCESS}
+    few = {'test_dataloader.dataset.indices': 20, 'test_dataloader.num_workers': 0}
     metrics = mmdet_regionlets.test('voc-small', data=real_data / 'voc-mini', cfg_options=few)
     assert metrics['mAP50'] > 0.8 and metrics['mAP70'] > 0.65 and 'trained_on' not in metrics
 
