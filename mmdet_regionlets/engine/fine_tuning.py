@@ -1,8 +1,7 @@
 """Starting a run from weights that were trained on other classes, or in another detector. See docs/recipes.md."""
 
-import logging
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from torch import Tensor, nn
@@ -20,11 +19,11 @@ _SHOWN = 10  # Names in a message.
 
 
 def load_for_fine_tuning(
-    model: nn.Module, content: dict[str, Any], source: StrPath, classes: Sequence[str], logger: logging.Logger
+    model: nn.Module, content: dict[str, Any], source: StrPath, classes: Sequence[str], report: Callable[[str], None]
 ) -> None:
     """Load all that fits of what `read_checkpoint` found in ``source`` into a model for ``classes``.
 
-    Classes are matched by name. What starts fresh is logged as a warning; another backbone is refused.
+    Classes are matched by name. What starts fresh is told to ``report``; another backbone is refused.
     """
     require_finite(content, source)
     initial = _weights(model.state_dict())
@@ -54,7 +53,7 @@ def load_for_fine_tuning(
     if fresh := _outermost(initial.keys() - loaded.keys(), loaded):
         notes.append(f'these parts start fresh: {_listed(fresh)}')
     if notes:
-        logger.warning(f'From {source}: {"; ".join(notes)}')
+        report(f'From {source}: {"; ".join(notes)}')
 
 
 def _classes_of(content: dict[str, Any]) -> Sequence[str]:

@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 import torch
+from mmengine.config import Config
 from torch import nn
 
 from ..annotations import class_key
 from ..models.layers.standardise import Standardise
+from ..paths import StrPath
 from ..zoo.weights import find_weights
 from .checkpoints import read_checkpoint, stored_classes
 from .class_rows import class_layers
@@ -54,6 +57,12 @@ def choose_start(request: Request) -> str | None:
         return f'Starting from {name}, which knows some of these classes'
     cfg.recipe.setdefault('keep', _KEPT_FOR_NEW_CLASSES)
     return f'Starting from {name}'
+
+
+def is_start(cfg: Config, source: StrPath) -> bool:
+    """Whether ``source`` is the file of ``recipe.start``. A run's config may be used again with other weights."""
+    name = (cfg.get('recipe') or {}).get('start')
+    return bool(name) and Path(source).resolve() == Path(find_weights(name)).resolve()
 
 
 @contextmanager

@@ -41,7 +41,7 @@ from .hooks.guards import FiniteLossHook, diverged
 from .hooks.interrupts import InterruptHook, start_loader
 from .hooks.report import ReportHook
 from .plan import Machine, Plan, fit_engine, plan_settings, plan_splits
-from .recipe_start import choose_start, loosening
+from .recipe_start import choose_start, is_start, loosening
 from .request import Request
 from .seen_images import Seen, seen_by
 from .settings import speed_up
@@ -284,8 +284,10 @@ class RegionletsRunner(Runner):
                 detector.module if isinstance(detector, BaseTTAModel) else detector, content, filename
             )
         else:
-            with loosening(self.detector, (self.cfg.get('recipe') or {}).get('keep', 1)):
-                load_for_fine_tuning(self.detector, content, filename, self._classes, self.logger)
+            chosen = is_start(self.cfg, filename)  # Nobody then expects to find their classes in it.
+            with loosening(self.detector, self.cfg.recipe.get('keep', 1) if chosen else 1):
+                report = self.logger.info if chosen else self.logger.warning
+                load_for_fine_tuning(self.detector, content, filename, self._classes, report)
         self._has_loaded = True
         self.logger.info(f'Loaded {filename}')
         return content

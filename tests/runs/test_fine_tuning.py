@@ -34,7 +34,7 @@ def randomised(model):
 def load(model, state, old=OLD, new=NEW):
     """Returns what the user is told."""
     logger, meta = Mock(), dict(dataset_meta=dict(classes=old)) if old else {}
-    load_for_fine_tuning(model, dict(state_dict=state, meta=meta), 'old.pth', new, logger)
+    load_for_fine_tuning(model, dict(state_dict=state, meta=meta), 'old.pth', new, logger.warning)
     return ' '.join(call.args[0] for call in logger.warning.call_args_list)
 
 

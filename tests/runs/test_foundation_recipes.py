@@ -185,7 +185,9 @@ def test_loosened_hidden_layers_are_a_share_of_the_stored_ones_plus_the_fresh_on
         return tiny.weights(tiny.train(shapes, 1, more, config=run.work_dir.parent / 'tiny.py').weights)
 
     stored, fresh = tiny.weights(run.weights), first_weights()
-    loosened = first_weights(load_from=str(run.weights), **{'recipe.keep': 0.25})
+    loosened = first_weights(load_from=str(run.weights), **{'recipe.keep': 0.25, 'recipe.start': str(run.weights)})
+    others = first_weights(load_from=str(run.weights), **{'recipe.keep': 0.25})
+    assert torch.equal(others['neck.coarse.0.weight'], stored['neck.coarse.0.weight'])
     for name in ('neck.coarse.0.weight', 'neck.finest.mix.bias', 'roi_head.bbox_head.trunk.fc1.weight'):
         torch.testing.assert_close(loosened[name], 0.25 * stored[name] + fresh[name])
     outputs = [PROBE, 'rpn_head.layers.0.weight', 'roi_head.edges.last.weight']
