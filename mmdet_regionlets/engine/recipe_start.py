@@ -62,7 +62,7 @@ def choose_start(request: Request) -> str | None:
 def is_start(cfg: Config, source: StrPath) -> bool:
     """Whether ``source`` is the file of ``recipe.start``. A run's config may be used again with other weights."""
     name = (cfg.get('recipe') or {}).get('start')
-    return bool(name) and Path(source).resolve() == Path(find_weights(name)).resolve()
+    return name is not None and Path(source).resolve() == Path(find_weights(name)).resolve()
 
 
 @contextmanager
