@@ -9,6 +9,7 @@ from mmengine.config import Config
 from torch import nn
 
 from ..annotations import class_key
+from ..errors import UserError
 from ..models.layers.standardise import Standardise
 from ..paths import StrPath
 from ..zoo.weights import find_weights
@@ -62,7 +63,10 @@ def choose_start(request: Request) -> str | None:
 def is_start(cfg: Config, source: StrPath) -> bool:
     """Whether ``source`` is the file of ``recipe.start``. A run's config may be used again with other weights."""
     name = (cfg.get('recipe') or {}).get('start')
-    return name is not None and Path(source).resolve() == Path(find_weights(name)).resolve()
+    try:
+        return name is not None and Path(source).resolve() == find_weights(name).resolve()
+    except UserError:  # This install lacks those weights, so the run has others.
+        return False
 
 
 @contextmanager
