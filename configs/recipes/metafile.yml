@@ -9,25 +9,36 @@ Models:
       - Task: Object Detection
         Dataset: measured BCCD test
         Metrics:
-          mAP50: 92.7
-          mAP70: 78.7
+          mAP50: 92.9
+          mAP70: 78.8
       - Task: Object Detection
         Dataset: measured voc-mini test
         Metrics:
-          mAP50: 75.9
-          mAP70: 44.3
+          mAP50: 73.5
+          mAP70: 47.6
     Measured:
       - Protocol: BCCD test
         Metrics:
-          mAP50: 92.7
-          mAP70: 78.7
+          mAP50: 92.9
+          mAP70: 78.8
       - Protocol: voc-mini test
         Metrics:
-          mAP50: 75.9
-          mAP70: 44.3
+          mAP50: 73.5
+          mAP70: 47.6
   - Name: regionlets-dino-small_voc07
     In Collection: recipes
     Config: configs/recipes/regionlets-dino-small_voc07.py
+    Results:
+      - Task: Object Detection
+        Dataset: measured VOC2007 test
+        Metrics:
+          mAP50: 84.8
+          mAP70: 72.8
+    Measured:
+      - Protocol: VOC2007 test
+        Metrics:
+          mAP50: 84.8
+          mAP70: 72.8
   - Name: regionlets-dino-base
     In Collection: recipes
     Config: configs/recipes/regionlets-dino-base.py

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import torch
 from mmengine.config import Config
@@ -20,6 +21,7 @@ from .data_on_disk import Data
 from .muon import is_hidden
 from .request import Request
 from .seen_images import seen_by
+from .stored_config import parse_config
 
 _NETWORKS = ('model.backbone', 'model.neck', 'model.rpn_head', 'model.roi_head')
 _FAMILIAR_SHARE = 0.2  # Of the objects. With fewer in the weights' own classes, the weights are loosened.
@@ -55,9 +57,19 @@ def choose_start(request: Request) -> str | None:
     if sum(familiar) >= _FAMILIAR_SHARE * len(familiar):
         if 'recipe.rate' not in request.asked:  # The full rate would make it forget those classes.
             cfg.recipe.rate = round(cfg.recipe.rate * _RATE_FOR_KNOWN_CLASSES, 9)
+        _take_stored_head(cfg, checkpoint)
         return f'Starting from {name}, which knows some of these classes'
     cfg.recipe.setdefault('keep', _KEPT_FOR_NEW_CLASSES)
     return f'Starting from {name}'
+
+
+def _take_stored_head(cfg: Config, checkpoint: dict[str, Any]) -> None:
+    """Let the known classes keep the balance of head and probe that they were trained with."""
+    own, stored = cfg.model.roi_head, parse_config(checkpoint['meta']['cfg'])['model']['roi_head']
+    if 'class_gain' in stored:
+        own.class_gain = stored['class_gain']
+    else:
+        own.pop('class_gain', None)
 
 
 def is_start(cfg: Config, source: StrPath) -> bool:

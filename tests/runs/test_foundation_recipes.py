@@ -177,6 +177,7 @@ def test_the_shipped_weights_fit_the_recipe_in_every_tensor():
 def test_the_start_is_loosened_for_new_objects_and_gentle_for_known_ones(real_data, name, options, keep, rate):
     choose_start(request := make_request(zoo_config('regionlets-dino-small'), options, real_data / name))
     assert request.cfg.load_from and (request.cfg.recipe.get('keep'), request.cfg.recipe.rate) == (keep, rate)
+    assert request.cfg.model.roi_head.get('class_gain') == (None if name == 'coco-mini' else 1)
 
 
 def test_loosened_hidden_layers_are_a_share_of_the_stored_ones_plus_the_fresh_ones(run, shapes):
